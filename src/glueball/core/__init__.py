@@ -1,0 +1,1 @@
+"""Dtypes, extents, primitives and their differentiation: the narrow waist of the engine."""
