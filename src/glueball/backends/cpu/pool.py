@@ -1,0 +1,77 @@
+"""Memory for arrays. Large blocks are reused, because fresh ones cost a page fault for every 4 KB."""
+
+import math
+import os
+from collections import deque
+from typing import Any
+
+import numpy as np
+
+from glueball.core.dtypes import DType
+from glueball.core.errors import MXNetError
+
+SMALLEST_POOLED = 1 << 15
+ALIGNMENT = 64
+IDLE_LIMIT = int(os.environ.get("GLUEBALL_POOL_MB", 1024)) << 20
+
+# Only single appends and pops touch these, so threads and finalizers need no lock.
+_idle: dict[int, deque[tuple[np.ndarray, int]]] = {}
+_idle_bytes = 0
+
+
+class _Lease:
+    """The base of a pooled array. The block goes back when the array and all its views are gone."""
+
+    __slots__ = ("__array_interface__", "block")
+    __array_interface__: dict[str, Any]
+    block: tuple[np.ndarray, int]
+
+    def __del__(self) -> None:
+        global _idle_bytes
+        if _idle is None:  # the interpreter is shutting down
+            return
+        size = self.block[0].size - ALIGNMENT
+        if _idle_bytes + size > IDLE_LIMIT:
+            release()
+        if size <= IDLE_LIMIT:
+            _idle_bytes += size
+            _idle.setdefault(size, deque()).append(self.block)
+
+
+def release() -> None:
+    """Give every idle block back to the system."""
+    global _idle_bytes
+    _idle.clear()
+    _idle_bytes = 0
+
+
+def _size_class(size: int) -> int:
+    """`size` rounded up by at most an eighth, so that similar shapes share blocks."""
+    step = 1 << (size.bit_length() - 4)
+    return -(-size // step) * step
+
+
+def empty(shape: tuple[int, ...], dtype: DType) -> np.ndarray:
+    global _idle_bytes
+    size = math.prod(shape) * dtype.itemsize
+    if size < SMALLEST_POOLED:
+        return np.empty(shape, dtype)
+    size = _size_class(size)
+    try:
+        block = _idle[size].pop()
+        _idle_bytes -= size
+    except (KeyError, IndexError):
+        block = _allocate(size, shape, dtype)
+    lease = _Lease()
+    lease.block = block
+    lease.__array_interface__ = {"shape": shape, "typestr": dtype.str, "data": (block[1], False), "version": 3}
+    return np.asarray(lease)
+
+
+def _allocate(size: int, shape: tuple[int, ...], dtype: DType) -> tuple[np.ndarray, int]:
+    try:
+        raw = np.empty(size + ALIGNMENT, np.uint8)
+    except (MemoryError, ValueError):
+        release()
+        raise MXNetError(f"out of memory: an array of shape {shape} and dtype {dtype} needs {size:,} bytes") from None
+    return raw, -(-raw.ctypes.data // ALIGNMENT) * ALIGNMENT

@@ -1,0 +1,56 @@
+"""What the runtime needs from a back end."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple, Protocol, TypeAlias
+
+from glueball.core.dtypes import DType
+from glueball.core.graph import Graph
+
+# A NumPy array, or its equivalent on another device.
+Data: TypeAlias = Any
+
+
+class Device(NamedTuple):
+    kind: str
+    id: int = 0
+
+    def __str__(self) -> str:
+        return f"{self.kind}({self.id})"
+
+
+CPU = Device("cpu")
+
+
+class Conventions(NamedTuple):
+    """How a graph's inputs and outputs lie in memory. By default they are row-major and do not overlap."""
+
+    donated: Mapping[int, int] = {}  # output → the input that it is written over
+    stable: Sequence[int] = ()  # inputs that rarely change, so what is computed from them alone is kept
+    strides: Mapping[int, tuple[int, ...]] = {}  # of dense inputs that are not row-major, in elements
+    private_from: int | None = None  # outputs from here on only feed another plan, so any dense layout will do
+
+
+class Executable(Protocol):
+    def __call__(
+        self,
+        inputs: Sequence[Data],
+        destinations: Mapping[int, Data] | None = None,
+        stamp: Callable[[], Any] | None = None,
+    ) -> list[Data]:
+        """The outputs: donated inputs, the given `destinations` (which overlap no input), or new arrays.
+
+        `stamp()` gives a value that differs whenever a stable input has changed.
+        """
+
+
+class Backend(Protocol):
+    def interpret(self, graph: Graph, conventions: Conventions) -> Executable:
+        """Evaluate a simplified graph primitive by primitive. Starts at once."""
+
+    def compile(self, graph: Graph, conventions: Conventions) -> Executable:
+        """Plan a simplified graph as fused kernels and library calls."""
+
+    def empty(self, shape: tuple[int, ...], dtype: DType) -> Data: ...
+
+    def release_memory(self) -> None:
+        """Give pooled memory that no array uses back to the system."""

@@ -1,0 +1,1 @@
+"""From a primitive graph to a plan: simplify, library calls, layouts, fusion, memory."""

@@ -1,0 +1,1 @@
+"""The files that MXNet users have: parameters and symbol JSON."""

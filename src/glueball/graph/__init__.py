@@ -1,0 +1,1 @@
+"""The operator graph: what a Symbol is, and what saved models hold."""

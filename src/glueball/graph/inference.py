@@ -1,0 +1,203 @@
+"""Shape and dtype inference on the operator graph, forwards and backwards, from the operators' bodies alone.
+
+A body runs on tensors whose unknown extents are symbolic. What it makes agree pins inputs down, and what
+consumers know about its outputs is solved back through its extent arithmetic.
+"""
+
+import heapq
+import itertools
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from glueball.core.dtypes import BY_CODE, DType, float32
+from glueball.core.errors import MXNetError
+from glueball.core.extents import Dim, Extent, Shape, UnknownExtent, agree_shapes, is_known, learning
+from glueball.core.tensor import Tensor, placeholder
+from glueball.graph.node import Entry, Node, post_order
+from glueball.ops import Operator
+from glueball.ops.attributes import literal
+from glueball.ops.context import Mode, Trace
+
+PartialShape = tuple[int | None, ...]  # None is an unknown extent; an unknown rank has no shape at all
+
+_PROBED_RANKS = (2, 1, 3, 4, 5)
+
+
+class Inference:
+    """What is known about each entry. `solve` iterates to a fixed point."""
+
+    def __init__(self, heads: Sequence[Entry], mode: Mode) -> None:
+        self.nodes = post_order(heads)
+        self.mode = mode
+        self.shapes: dict[Entry, PartialShape] = {}
+        self.dtypes: dict[Entry, DType] = {}
+        self.free_extents: dict[Node, dict[int, int]] = {}
+        self._changed: list[Entry] = []
+
+    def solve(self, shapes: Mapping[Node, Any], dtypes: Mapping[Node, DType], with_dtypes: bool = True) -> "Inference":
+        """Start from these variables and from the `__shape__` and `__dtype__` annotations of the others."""
+        for node in self.nodes:
+            if node in shapes:
+                self._learn_shape(Entry(node), shapes[node], node)
+            elif "__shape__" in node.attrs and node.operator is None:
+                self._learn_shape(Entry(node), self.read_shape(literal(node.attrs["__shape__"])), node)
+            if node in dtypes:
+                self.dtypes[Entry(node)] = dtypes[node]
+            elif node.operator is None and (code := int(node.attrs.get("__dtype__", -1))) >= 0:
+                self.dtypes[Entry(node)] = BY_CODE[code]
+        self._iterate(self._visit_shapes)
+        if with_dtypes:
+            self._iterate(self._visit_dtypes)
+        return self
+
+    def read_shape(self, shape: Any) -> PartialShape | None:
+        """A shape as MXNet spells it, where 0 (or -1 with NumPy shapes) is unknown."""
+        shape = (shape,) if isinstance(shape, int) else shape
+        if shape is None or (not self.mode.np_shape and not shape):
+            return None
+        return tuple(int(extent) if extent >= (0 if self.mode.np_shape else 1) else None for extent in shape)
+
+    def _iterate(self, visit: Callable[[Node, Operator], None]) -> None:
+        """Visit each node, earliest first, and again whenever one of its entries becomes better known."""
+        neighbours: dict[Node, list[int]] = {node: [index] for index, node in enumerate(self.nodes)}
+        for index, node in enumerate(self.nodes):
+            for source, _ in node.inputs:
+                neighbours[source].append(index)
+        queue = list(range(len(self.nodes)))
+        queued = set(queue)
+        while queue:
+            current = heapq.heappop(queue)
+            queued.remove(current)
+            node = self.nodes[current]
+            self._changed.clear()
+            if node.operator is not None:
+                visit(node, node.operator)
+            for entry in self._changed:
+                for index in neighbours[entry.node]:
+                    # What a node said of its own outputs is no news to it, unless they are still incomplete.
+                    settled = entry.node is node and index == current and None not in self.shapes.get(entry, ())
+                    if index not in queued and not settled:
+                        queued.add(index)
+                        heapq.heappush(queue, index)
+
+    def _learn_shape(self, entry: Entry, shape: Sequence[Extent] | None, user: Node) -> None:
+        if shape is None:
+            return
+        new = tuple(None if isinstance(extent, Dim) else extent for extent in shape)
+        old = self.shapes.get(entry)
+        if old is not None:
+            if len(old) != len(new) or any(None not in (a, b) and a != b for a, b in zip(old, new)):
+                title = f"{user.operator.name} (node {user.name!r})" if user.operator else user.name
+                name = entry.node.output_names()[entry.output]
+                raise MXNetError(f"{title}: the shape of {name!r} must be {_spell(new)}, but it is {_spell(old)}")
+            new = tuple(b if a is None else a for a, b in zip(old, new))
+        if new != old:
+            self.shapes[entry] = new
+            self._changed.append(entry)
+
+    def _symbolic(self, entry: Entry) -> Shape | None:
+        shape = self.shapes.get(entry)
+        return None if shape is None else tuple(Dim.named() if extent is None else extent for extent in shape)
+
+    def _sized_by_rule(self, node: Node, operator: Operator, shapes: list[Shape | None]) -> dict[int, Shape]:
+        if operator.sizes is None or shapes[0] is None:
+            return {}
+        try:
+            sized = operator.sizes(node.parsed, *shapes)
+        except UnknownExtent:
+            return {}
+        except MXNetError as error:
+            raise MXNetError(f"{operator.name} (node {node.name!r}): {error}") from None
+        names = node.input_names()
+        return {names.index(name): shape for name, shape in sized.items() if name in names and shape is not None}
+
+    def _visit_shapes(self, node: Node, operator: Operator) -> None:
+        outputs = node.outputs()
+        if operator.same_shape:
+            for source, target in itertools.permutations([*node.inputs[:3], *outputs], 2):
+                self._learn_shape(target, self.shapes.get(source), node)
+            for target in node.inputs[3:]:
+                self._learn_shape(outputs[0], self.shapes.get(target), node)
+                self._learn_shape(target, self.shapes.get(outputs[0]), node)
+        for position, sized in self._sized_by_rule(node, operator, [self._symbolic(x) for x in node.inputs]).items():
+            self._learn_shape(node.inputs[position], sized, node)
+        if any(entry not in self.shapes for entry in node.inputs):
+            return
+        shapes: list[Any] = [self._symbolic(entry) for entry in node.inputs]
+        free: list[Extent] = []
+        with learning() as facts:
+            results = self._trace(node, operator, shapes, self._guess_dtypes(node, operator), free)
+            for entry, result in zip(outputs, results):
+                self._learn_shape(entry, result.shape, node)
+                agree_shapes(result.shape, self._symbolic(entry) or (), "")
+        for entry, shape in zip(node.inputs, shapes):
+            if not is_known(*shape):
+                self._learn_shape(entry, [facts.get(extent, extent) for extent in shape], node)
+        if operator.measure is None:
+            self.free_extents.setdefault(node, {}).update((i, facts[dim]) for i, dim in enumerate(free) if dim in facts)
+
+    def _trace(
+        self, node: Node, operator: Operator, shapes: Sequence[Shape], dtypes: Sequence[DType], free: list[Extent]
+    ) -> list[Tensor]:
+        """The outputs, or none if they cannot be told yet. `free` receives the free extents that the body took."""
+
+        def next_free_extent() -> Extent:
+            free.append(self.free_extents.get(node, {}).get(len(free), Dim.named()))
+            return free[-1]
+
+        trace = Trace(self.mode)
+        trace.next_free_extent = next_free_extent
+        try:
+            return operator.trace(trace, list(map(placeholder, shapes, dtypes)), node.parsed, node.name).outputs
+        except UnknownExtent:
+            return []
+
+    def _guess_dtypes(self, node: Node, operator: Operator) -> list[DType]:
+        """The inputs' dtypes, where those not known follow the record's rule or else the first known one."""
+        known = [self.dtypes.get(entry) for entry in node.inputs]
+        first = next((dtype for dtype in known if dtype is not None), float32)
+        special = operator.dtypes(node.parsed, first) if operator.dtypes else {}
+        return [special.get(name, first) if dtype is None else dtype for name, dtype in zip(node.input_names(), known)]
+
+    def _learn_dtype(self, entry: Entry, dtype: DType) -> None:
+        if entry not in self.dtypes:
+            self.dtypes[entry] = dtype
+            self._changed.append(entry)
+
+    def _visit_dtypes(self, node: Node, operator: Operator) -> None:
+        outputs = node.outputs()
+        if node.inputs and all(entry not in self.dtypes for entry in node.inputs):
+            declared = getattr(node.parsed, "dtype", None)
+            if declared is not None:
+                self._learn_dtype(outputs[0], declared)
+            elif outputs[0] in self.dtypes:
+                self._learn_dtype(node.inputs[0], self.dtypes[outputs[0]])
+            return
+        dtypes = self._guess_dtypes(node, operator)
+        for entry, dtype in zip(node.inputs, dtypes):
+            self._learn_dtype(entry, dtype)
+        found = self._probe(node, operator, dtypes)
+        declared = getattr(node.parsed, "dtype", None)
+        fallback = declared if declared is not None else [*dtypes, float32][0]
+        for entry, dtype in zip(outputs, found or itertools.repeat(fallback)):
+            self._learn_dtype(entry, dtype)
+
+    def _probe(self, node: Node, operator: Operator, dtypes: Sequence[DType]) -> list[DType]:
+        """The outputs' dtypes. Where shapes are missing, the body runs on the first rank that it accepts."""
+        known = [self._symbolic(entry) for entry in node.inputs]
+        complete = all(shape is not None for shape in known)
+        for rank in _PROBED_RANKS:
+            guess = tuple(Dim.named() for _ in range(rank))
+            shapes: list[Any] = [guess if shape is None else shape for shape in known]
+            try:
+                sized = {} if complete else self._sized_by_rule(node, operator, shapes[:1] + known[1:])
+                shapes = [sized.get(position, shape) for position, shape in enumerate(shapes)]
+                return [result.dtype for result in self._trace(node, operator, shapes, dtypes, [])]
+            except MXNetError:
+                if complete:
+                    raise
+        return []
+
+
+def _spell(shape: PartialShape) -> str:
+    return str(shape).replace("None", "?")

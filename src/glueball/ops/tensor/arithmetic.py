@@ -1,0 +1,109 @@
+"""Arithmetic, comparisons and logic of two operands, each in three forms: same shape, broadcast and scalar."""
+
+from collections.abc import Callable
+from typing import Any
+
+from glueball.core import primitives as p
+from glueball.core.dtypes import boolean
+from glueball.core.extents import agree_shapes
+from glueball.core.tensor import Tensor
+from glueball.ops.attributes import Scalar
+from glueball.ops.record import operator
+
+Formula = Callable[[Any, Any], Tensor]
+
+
+def modulo(a: Any, b: Any) -> Tensor:
+    """MXNet's remainder is 0 for a divisor of 0, in floats too."""
+    return p.where(p.equal(b, 0), 0, a % b)
+
+
+def hypot(a: Tensor, b: Any) -> Tensor:
+    """Scaled by the larger side, so that the squares neither overflow nor vanish."""
+    larger = p.stop_gradient(p.maximum(p.absolute(a), p.absolute(b)))
+    scale = p.where(p.equal(larger, 0) | p.equal(larger, float("inf")), 1, larger)
+    return scale * p.sqrt((a / scale) ** 2 + (b / scale) ** 2)
+
+
+def _truth(x: Tensor) -> Tensor:
+    return p.cast(x, boolean)
+
+
+def _as_number(predicate: Formula) -> Formula:
+    """`nd` answers with 0 and 1 in the operands' dtype."""
+    return lambda a, b: p.cast(predicate(a, b), a.dtype)
+
+
+def _family(formula: Formula, doc: str, same: str, broadcast: str, scalar: str, reflected: str = "") -> None:
+    """Register the forms of one operation. Each is given as its name and aliases, with spaces between."""
+
+    def same_shape(lhs: Tensor, rhs: Tensor) -> Tensor:
+        agree_shapes(lhs.shape, rhs.shape, "the operands must have the same shape (the broadcast_ operators do not)")
+        return formula(lhs, rhs)
+
+    def broadcasting(lhs: Tensor, rhs: Tensor) -> Tensor:
+        return formula(lhs, rhs)
+
+    def with_scalar(data: Tensor, *, scalar: Scalar = 1, is_int: bool = True) -> Tensor:
+        return formula(data, scalar)
+
+    def scalar_first(data: Tensor, *, scalar: Scalar = 1, is_int: bool = True) -> Tensor:
+        return formula(scalar, data)
+
+    forms: list[tuple[Callable[..., Tensor], str, str]] = [
+        (same_shape, same, "for arrays of one shape"),
+        (broadcasting, broadcast, "with broadcasting"),
+        (with_scalar, scalar, "for an array and a number, which takes the array's dtype"),
+        (scalar_first, reflected, "for a number and an array, whose dtype it takes"),
+    ]
+    for body, names, form in forms:
+        if names:
+            body.__doc__ = f"{doc}, element by element, {form}."
+            operator(*names.split(), same_shape=body is not broadcasting)(body)
+
+
+# fmt: off
+_family(lambda a, b: a + b, "The sum", "elemwise_add _add _plus _Plus _grad_add", "broadcast_add broadcast_plus",
+        "_plus_scalar _PlusScalar")
+_family(lambda a, b: a - b, "The difference", "elemwise_sub _sub _minus _Minus", "broadcast_sub broadcast_minus",
+        "_minus_scalar _MinusScalar", "_rminus_scalar _RMinusScalar")
+_family(lambda a, b: a * b, "The product", "elemwise_mul _mul _Mul", "broadcast_mul", "_mul_scalar _MulScalar")
+_family(lambda a, b: a / b, "The quotient (truncated for integers)", "elemwise_div _div _Div", "broadcast_div",
+        "_div_scalar _DivScalar", "_rdiv_scalar _RDivScalar")
+_family(modulo, "The remainder with the divisor's sign", "_mod _Mod", "broadcast_mod", "_mod_scalar _ModScalar",
+        "_rmod_scalar _RModScalar")
+_family(lambda a, b: a**b, "The power", "_power _Power", "broadcast_power", "_power_scalar _PowerScalar",
+        "_rpower_scalar _RPowerScalar")
+_family(p.maximum, "The larger", "_maximum _Maximum", "broadcast_maximum", "_maximum_scalar _MaximumScalar")
+_family(p.minimum, "The smaller", "_minimum _Minimum", "broadcast_minimum", "_minimum_scalar _MinimumScalar")
+_family(hypot, "The hypotenuse", "_hypot _Hypot", "broadcast_hypot", "_hypot_scalar _HypotScalar")
+
+_family(_as_number(p.equal), "1 where equal, else 0", "_equal _Equal", "broadcast_equal",
+        "_equal_scalar _EqualScalar")
+_family(_as_number(p.not_equal), "1 where unequal, else 0", "_not_equal _Not_Equal", "broadcast_not_equal",
+        "_not_equal_scalar _NotEqualScalar")
+_family(_as_number(lambda a, b: a > b), "1 where the first is greater, else 0", "_greater _Greater",
+        "broadcast_greater", "_greater_scalar _GreaterScalar")
+_family(_as_number(lambda a, b: a >= b), "1 where the first is greater or equal, else 0",
+        "_greater_equal _Greater_Equal", "broadcast_greater_equal", "_greater_equal_scalar _GreaterEqualScalar")
+_family(_as_number(lambda a, b: a < b), "1 where the first is less, else 0", "_lesser _Lesser", "broadcast_lesser",
+        "_lesser_scalar _LesserScalar")
+_family(_as_number(lambda a, b: a <= b), "1 where the first is less or equal, else 0", "_lesser_equal _Lesser_Equal",
+        "broadcast_lesser_equal", "_lesser_equal_scalar _LesserEqualScalar")
+_family(_as_number(lambda a, b: _truth(a) & _truth(b)), "1 where neither is 0, else 0", "_logical_and _Logical_And",
+        "broadcast_logical_and", "_logical_and_scalar _LogicalAndScalar")
+_family(_as_number(lambda a, b: _truth(a) | _truth(b)), "0 where both are 0, else 1", "_logical_or _Logical_Or",
+        "broadcast_logical_or", "_logical_or_scalar _LogicalOrScalar")
+_family(_as_number(lambda a, b: _truth(a) ^ _truth(b)), "1 where just one is 0, else 0", "_logical_xor _Logical_Xor",
+        "broadcast_logical_xor", "_logical_xor_scalar _LogicalXorScalar")
+# fmt: on
+
+
+@operator("add_n", "ElementWiseSum", same_shape=True, count_attribute="num_args")
+def add_n(*args: Tensor) -> Tensor:
+    """The sum of any number of arrays of one shape."""
+    total = args[0]
+    for term in args[1:]:
+        agree_shapes(total.shape, term.shape, "the operands must have the same shape")
+        total = total + term
+    return total

@@ -1,0 +1,68 @@
+"""Selecting elements by index arrays, which may hold floats."""
+
+from typing import Literal
+
+from glueball.core import primitives as p
+from glueball.core.dtypes import float32, int64, is_float
+from glueball.core.errors import require
+from glueball.core.extents import Extent, agree, agree_shapes, normalize_axis, size_of
+from glueball.core.tensor import Tensor
+from glueball.ops.attributes import DType
+from glueball.ops.record import operator
+
+
+def as_positions(indices: Tensor, extent: Extent, mode: str) -> Tensor:
+    """int64 positions. Those outside [0, extent) are clipped, wrapped, or left for the gather to refuse."""
+    indices = p.stop_gradient(indices)
+    if mode == "clip" and is_float(indices.dtype):  # an infinite index would otherwise convert to the lowest integer
+        indices = p.minimum(p.widen(indices), 2.0**62)
+    positions = p.cast(indices, int64)
+    if mode == "raise":
+        return p.where(positions < 0, positions + extent, positions)
+    return p.clip(positions, 0, extent - 1) if mode == "clip" else positions % extent
+
+
+@operator("take", "_npi_take")
+def take(a: Tensor, indices: Tensor, *, axis: int = 0, mode: Literal["clip", "raise", "wrap"] = "clip") -> Tensor:
+    """The slices of `a` at `indices` along `axis`."""
+    return p.take(a, as_positions(indices, a.shape[normalize_axis(axis, a.ndim)], mode), axis)
+
+
+@operator("pick", "choose_element_0index", "_npx_pick")
+def pick(
+    data: Tensor,
+    index: Tensor,
+    *,
+    axis: int | None = -1,
+    keepdims: bool = False,
+    mode: Literal["clip", "wrap"] = "clip",
+) -> Tensor:
+    """For each line of `data` along `axis`, the element that `index` names."""
+    if axis is None:
+        data, axis = p.reshape(data, (data.size,)), 0
+    axis = normalize_axis(axis, data.ndim)
+    kept = (*data.shape[:axis], 1, *data.shape[axis + 1 :])
+    agree(index.size, size_of(kept), f"there must be one index for each line along axis {axis}")
+    picked = p.gather(data, p.reshape(as_positions(index, data.shape[axis], mode), kept), axis)
+    return picked if keepdims else p.squeeze(picked, axis)
+
+
+@operator(
+    "Embedding",
+    "_npx_embedding",
+    sizes=lambda at, *_: {"weight": (at.input_dim, at.output_dim)},
+    dtypes=lambda at, first: {"weight": at.dtype},
+)
+def embedding(
+    data: Tensor, weight: Tensor, *, input_dim: int, output_dim: int, dtype: DType = float32, sparse_grad: bool = False
+) -> Tensor:
+    """The row of `weight` for each index in `data`. With `sparse_grad`, the weight's gradient is row-sparse."""
+    require(input_dim > 0 and output_dim > 0, "input_dim and output_dim must be positive")
+    agree_shapes(weight.shape, (input_dim, output_dim), "the weight must be (input_dim, output_dim)")
+    rows = as_positions(data, input_dim, "clip")
+
+    def sparse_gradient(g: Tensor, out: Tensor, weight: Tensor, rows: Tensor) -> tuple[Tensor, None]:
+        return p.scatter_rows(p.reshape(g, (rows.size, output_dim)), p.reshape(rows, (rows.size,)), input_dim), None
+
+    vectors = p.take(weight, rows, 0)
+    return p.with_gradient(vectors, [weight, rows], sparse_gradient) if sparse_grad else vectors

@@ -1,0 +1,1 @@
+"""Arrays, dispatch, the tape and the caches: everything that happens when an operator is called."""

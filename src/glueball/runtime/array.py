@@ -1,0 +1,105 @@
+"""The runtime's array: a row-major buffer, its version, and its place on the tape."""
+
+import itertools
+import weakref
+from collections.abc import Hashable
+from typing import Any, NamedTuple, Self
+
+from glueball.backends import Device, backend_for
+from glueball.backends.interface import Data
+from glueball.core.dtypes import DType
+
+_stamps = itertools.count(1)
+UNSTAMPED, SHARED = 0, -1
+
+
+class Spec:
+    """A shape, dtype and device. Equal specs are one object, so dispatch hashes them by identity."""
+
+    __slots__ = ("__weakref__", "device", "dtype", "shape")
+    shape: tuple[int, ...]
+    dtype: DType
+    device: Device
+
+    _interned: "weakref.WeakValueDictionary[Hashable, Spec]" = weakref.WeakValueDictionary()
+
+    @staticmethod
+    def of(shape: tuple[int, ...], dtype: DType, device: Device) -> "Spec":
+        spec = Spec._interned.get((shape, dtype, device))
+        if spec is None:
+            backend_for(device)  # refuses a device that is not there
+            spec = Spec()
+            spec.shape, spec.dtype, spec.device = shape, dtype, device
+            Spec._interned[shape, dtype, device] = spec
+        return spec
+
+
+class Array:
+    """The base of `mx.nd.NDArray`. Whoever writes to `_data` calls `_touch`, or packed weights go stale.
+
+    Its members start with an underscore because users see them on their arrays.
+    """
+
+    __slots__ = ("__weakref__", "_base", "_data", "_entry", "_spec", "_version")
+    _data: Data
+    _spec: Spec
+    _base: "Array | None"  # the array that owns the memory of a view
+    _version: int
+    _entry: Any  # (tape node, output index), or None
+
+    @classmethod
+    def _new(cls, data: Data, spec: Spec) -> Self:
+        array = object.__new__(cls)
+        array._data = data
+        array._spec = spec
+        array._base = array._entry = None
+        array._version = UNSTAMPED
+        return array
+
+    @classmethod
+    def _wrap(cls, data: Data, device: Device, shared: bool = False) -> Self:
+        """Adopt C-contiguous `data`. It is `shared` if someone else can still write to it."""
+        array = cls._new(data, Spec.of(data.shape, data.dtype, device))
+        if shared:
+            array._share()
+        return array
+
+    @classmethod
+    def _empty(cls, shape: tuple[int, ...], dtype: DType, device: Device) -> Self:
+        return cls._wrap(backend_for(device).empty(shape, dtype), device)
+
+    @classmethod
+    def _view_of(cls, owner: "Array", data: Data) -> Self:
+        """An array over `data`, a C-contiguous part of the owner's memory. It is not on the tape."""
+        array = cls._wrap(data, owner._spec.device)
+        array._base = owner._owner
+        return array
+
+    @property
+    def _owner(self) -> "Array":
+        return self if self._base is None else self._base
+
+    def _touch(self) -> None:
+        owner = self if self._base is None else self._base
+        if owner._version != SHARED:
+            owner._version = UNSTAMPED
+
+    def _share(self) -> None:
+        """From now on the memory may change behind our back, so nothing derived from it is kept."""
+        self._owner._version = SHARED
+
+    def _stamp(self) -> Hashable:
+        """A value that is equal to an earlier one only if the contents are."""
+        if self._base is not None:
+            return self._base._stamp(), self._data.ctypes.data
+        if self._version == UNSTAMPED:
+            self._version = next(_stamps)
+        return object() if self._version == SHARED else self._version
+
+
+class SparseRows(NamedTuple):
+    """A gradient that is zero outside some rows. Rows may repeat; their values then add up."""
+
+    rows: Array  # int64, (count,)
+    values: Array  # (count, *shape[1:])
+    shape: tuple[int, ...]

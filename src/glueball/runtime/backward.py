@@ -1,0 +1,168 @@
+"""The backward pass over the tape."""
+
+from collections import Counter
+from collections.abc import Sequence
+from operator import attrgetter
+from typing import Any
+
+from glueball.core import primitives as p
+from glueball.core.errors import MXNetError
+from glueball.runtime.array import Array, SparseRows, Spec
+from glueball.runtime.dispatch import run_function
+from glueball.runtime.state import state
+from glueball.runtime.tape import Leaf, Step, live_entry
+
+Gradient = Array | SparseRows
+
+
+def backward(
+    heads: Sequence[Array],
+    head_gradients: Sequence[Array | None],
+    *,
+    variables: Sequence[Array] | None = None,
+    retain_graph: bool = False,
+    create_graph: bool = False,
+    train_mode: bool = True,
+) -> list[Array]:
+    """Deliver the heads' gradients to every leaf, or return them for `variables` and leave the leaves alone."""
+    outer = state.recording, state.mode
+    state.recording, state.mode = create_graph, state.mode._replace(training=train_mode)
+    try:
+        sweep = _Sweep(heads, head_gradients)
+        if variables is None:
+            sweep.run(retain_graph, direct=not create_graph)
+            state.recording = False
+            sweep.deliver()
+            return []
+        sweep.wanted = {sweep.entry_of_variable(index, variable) for index, variable in enumerate(variables)}
+        sweep.run(retain_graph, direct=False)
+        return [sweep.result_for(variable) for variable in variables]
+    finally:
+        state.recording, state.mode = outer
+
+
+class _Sweep:
+    def __init__(self, heads: Sequence[Array], head_gradients: Sequence[Array | None]) -> None:
+        self.totals: dict[Any, Gradient] = {}
+        self.wanted: set[Any] = set()
+        self.uses: Counter[Any] = Counter()
+        self.read = {id(g._owner) for g in head_gradients if g is not None}  # memory that must not be written early
+        self.steps: list[Step] = []
+        for head, gradient in zip(heads, head_gradients, strict=True):
+            if live_entry(head) is None:
+                raise MXNetError(
+                    "cannot differentiate an array that is not in a computational graph: compute it inside "
+                    "autograd.record() from arrays with attach_grad(), and pass retain_graph=True to go back twice"
+                )
+            self._accumulate(head._entry, _seed(head._spec, gradient))
+        self._collect([head._entry for head in heads])
+
+    def _collect(self, pending: list[Any]) -> None:
+        seen = set()
+        while pending:
+            entry = pending.pop()
+            self.uses[entry] += 1
+            step = entry[0]
+            if isinstance(step, Step) and step not in seen:
+                if step.released:
+                    raise MXNetError("an earlier backward released part of this graph; pass it retain_graph=True")
+                seen.add(step)
+                self.read.update([id(array._owner) for array in step.inputs])
+                pending.extend(filter(None, step.sources))
+        self.steps = sorted(seen, key=attrgetter("serial"), reverse=True)
+
+    def entry_of_variable(self, index: int, variable: Array) -> Any:
+        if variable._entry is None:
+            raise MXNetError(f"variable {index} has no gradient: call attach_grad() on it before recording")
+        if variable._entry not in self.uses:
+            raise MXNetError(f"variable {index} is unreachable from the heads, which were not computed from it")
+        return variable._entry
+
+    def run(self, retain_graph: bool, direct: bool) -> None:
+        for step in self.steps:
+            entries = [(step, index) for index in range(len(step.specs))]
+            found = [
+                self.totals.get(entry) if entry in self.wanted else self.totals.pop(entry, None) for entry in entries
+            ]
+            if any(gradient is not None for gradient in found):
+                cotangents = [_filled(spec, 0) if g is None else _dense(g) for g, spec in zip(found, step.specs)]
+                gradients = step.pull_back(cotangents, self._destinations(step) if direct else {})
+                for source, gradient in zip(step.sources, gradients):
+                    if source is not None and gradient is not None:
+                        self._accumulate(source, gradient)
+            if not retain_graph:
+                step.release()
+
+    def _destinations(self, step: Step) -> dict[int, Array]:
+        """The gradient buffers that this step alone fills, and so may write directly."""
+        found = {}
+        for position, source in enumerate(step.sources):
+            if source is not None and isinstance(leaf := source[0], Leaf) and leaf.request == "write":
+                target = leaf.gradient
+                fits = not hasattr(target, "_accept_rows") and target._spec is step.inputs[position]._spec
+                if fits and self.uses[source] == 1 and id(target._owner) not in self.read:
+                    found[position] = target
+        return found
+
+    def _accumulate(self, entry: Any, gradient: Gradient) -> None:
+        earlier = self.totals.get(entry)
+        if earlier is None:
+            self.totals[entry] = gradient
+        elif isinstance(earlier, SparseRows) and isinstance(gradient, SparseRows):
+            rows, values = (run_function(_join, pair) for pair in zip(earlier[:2], gradient[:2]))
+            self.totals[entry] = SparseRows(rows, values, gradient.shape)
+        else:
+            self.totals[entry] = run_function(p.add, (_dense(earlier), _dense(gradient)))
+
+    def deliver(self) -> None:
+        for entry in self.uses:
+            if isinstance(leaf := entry[0], Leaf):
+                _deliver(leaf, self.totals.get(entry))
+
+    def result_for(self, variable: Array) -> Array:
+        gradient = self.totals.get(variable._entry)
+        if gradient is None:
+            return _filled(variable._spec, 0)
+        gradient = _dense(gradient)
+        return run_function(_identity, [gradient]) if id(gradient._owner) in self.read else gradient
+
+
+def _deliver(leaf: Leaf, gradient: Gradient | None) -> None:
+    target, add = leaf.gradient, leaf.request == "add"
+    leaf.fresh = True
+    if hasattr(target, "_accept_rows"):
+        target._accept_rows(gradient, add)
+    elif add and gradient is not None:
+        run_function(p.add, (target, _dense(gradient)), out=target)
+    elif not add:
+        if gradient is not target:
+            target._data[...] = 0 if gradient is None else _dense(gradient)._data
+        target._touch()
+
+
+def _seed(spec: Spec, gradient: Array | None) -> Array:
+    if gradient is None:
+        return _filled(spec, 1)
+    if gradient._spec.shape != spec.shape:
+        raise MXNetError(f"a head gradient must have its head's shape {spec.shape}, not {gradient._spec.shape}")
+    return gradient if gradient._spec.dtype == spec.dtype else run_function(p.cast, [gradient], spec.dtype)
+
+
+def _filled(spec: Spec, value: int) -> Array:
+    array = Array._empty(spec.shape, spec.dtype, spec.device)
+    array._data.fill(value)
+    return array
+
+
+def _dense(gradient: Gradient) -> Array:
+    if isinstance(gradient, SparseRows):
+        return run_function(p.scatter_rows, (gradient.values, gradient.rows), gradient.shape[0])
+    return gradient
+
+
+def _join(first: Any, second: Any) -> Any:
+    return p.concatenate([first, second], 0)
+
+
+def _identity(x: Any) -> Any:
+    return x

@@ -1,0 +1,37 @@
+"""The bounded cache behind dispatch and compiled graphs."""
+
+import os
+import threading
+from collections.abc import Callable, Hashable
+from typing import TypeVar
+
+Value = TypeVar("Value")
+
+# One lock for all tracing and compiling, so that threads making the same first call build it once.
+_building = threading.RLock()
+
+
+def _reset_lock() -> None:
+    global _building
+    _building = threading.RLock()  # the thread that held it does not exist in the child
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_reset_lock)
+
+
+class Cache(dict[Hashable, Value]):
+    """A hit is a plain `get`. The oldest entry makes room for a new one."""
+
+    def __init__(self, capacity: int) -> None:
+        super().__init__()
+        self.capacity = capacity
+
+    def fill(self, key: Hashable, build: Callable[[], Value]) -> Value:
+        with _building:
+            if key not in self:
+                value = build()
+                if len(self) >= self.capacity:
+                    del self[next(iter(self))]
+                self[key] = value
+            return self[key]

@@ -1,0 +1,88 @@
+"""An operator graph as a function of arrays: the engine behind hybridized blocks and executors."""
+
+from collections.abc import Callable, Collection, Sequence
+from typing import TypeVar
+
+from glueball.backends import CPU, Device
+from glueball.core.errors import MXNetError
+from glueball.graph.lowering import lower
+from glueball.graph.node import Entry, Node, post_order
+from glueball.ops.context import Trace
+from glueball.runtime.array import Array
+from glueball.runtime.cache import Cache
+from glueball.runtime.dispatch import invoke, placeholders, prepare
+from glueball.runtime.program import Program
+from glueball.runtime.route import GRAPH_THRESHOLD
+from glueball.runtime.state import state
+
+A = TypeVar("A", bound=Array)
+
+PROGRAMS_PER_GRAPH = 32
+
+
+class CompiledGraph:
+    """Computes `heads` from one array for each of `variables`, as one step of the tape.
+
+    `stable` are the positions of the parameters: what is computed from them alone is kept until they change.
+    """
+
+    def __init__(self, heads: Sequence[Entry], variables: Sequence[Node], stable: Collection[int] = ()) -> None:
+        self.heads, self.variables, self.stable = list(heads), list(variables), sorted(stable)
+        self.nodes = post_order(heads)
+        given = set(variables)
+        if missing := [node.name for node in self.nodes if node.operator is None and node not in given]:
+            raise MXNetError(f"the graph needs values for {', '.join(missing)}")
+        # Plans are concrete, so shapes that depend on values take the operators one by one.
+        self.is_dynamic = any(node.operator is not None and node.operator.measure for node in self.nodes)
+        self._programs: Cache[Program] = Cache(PROGRAMS_PER_GRAPH)
+
+    def __call__(
+        self, arrays: Sequence[Array], cls: type[A], out: Sequence[A] | None = None, device: Device | None = None
+    ) -> list[A]:
+        if self.is_dynamic or state.recorder is not None:
+            return self.run_stepwise(arrays, cls, device=device)
+        return self.program_for(arrays, device)(arrays, (), cls, out)
+
+    def program_for(self, arrays: Sequence[Array], device: Device | None = None) -> Program:
+        key = (state.mode, device, *[array._spec for array in arrays])
+        return self._programs.get(key) or self._programs.fill(key, lambda: self._trace(arrays, device))
+
+    def _trace(self, arrays: Sequence[Array], device: Device | None) -> Program:
+        tensors, trace = placeholders(arrays), Trace(state.mode)
+        lowered = lower(self.heads, dict(zip(self.variables, tensors, strict=True)), trace)
+        position = {node: index for index, node in enumerate(self.variables)}
+        return Program(
+            tensors,
+            lowered.outputs,
+            device or (arrays[0]._spec.device if arrays else CPU),
+            key=trace.key,
+            updates={position[node]: value for node, value in lowered.updates.items()},
+            deferred={position[node]: value for node, value in lowered.deferred.items()},
+            stable=self.stable,
+            threshold=GRAPH_THRESHOLD,
+            label="a compiled graph",
+        )
+
+    def run_stepwise(
+        self,
+        arrays: Sequence[Array],
+        cls: type[A],
+        observe: Callable[[Node, Sequence[Array], Sequence[Array]], None] | None = None,
+        device: Device | None = None,
+    ) -> list[A]:
+        """Run one operator at a time, as imperative code would. `observe(node, inputs, outputs)` sees each."""
+        values: dict[Node, Sequence[Array]] = {node: [array] for node, array in zip(self.variables, arrays)}
+        last_reader = {source: node for node in self.nodes for source, _ in node.inputs}
+        kept = {entry.node for entry in self.heads}
+        device = device or (arrays[0]._spec.device if arrays else CPU)
+        for node in self.nodes:
+            if node.operator is not None:
+                inputs = [values[source][index] for source, index in node.inputs]
+                call, scalars = prepare(node.operator, node.attrs)
+                values[node] = invoke(call, inputs, scalars, cls, None, device, node.name)
+                if observe:
+                    observe(node, inputs, values[node])
+                for source, _ in node.inputs:
+                    if last_reader[source] is node and source not in kept:
+                        values.pop(source, None)
+        return [values[node][index] for node, index in self.heads]  # type: ignore[misc]

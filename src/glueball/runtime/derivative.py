@@ -1,0 +1,107 @@
+"""A program split for training: a forward half that saves values, and a backward half that uses them."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from glueball.backends import Executable
+from glueball.backends.interface import Conventions, Data
+from glueball.compiler.simplify import simplify
+from glueball.compiler.split import split_backward
+from glueball.core import primitives as p
+from glueball.core.autodiff import gradients
+from glueball.core.graph import Graph
+from glueball.core.primitives.indexing import SCATTER_ROWS
+from glueball.core.tensor import Tensor, placeholder
+from glueball.runtime.array import Array, SparseRows, Spec
+from glueball.runtime.cache import Cache
+from glueball.runtime.route import executable_for
+
+
+def _as_rows(gradient: Tensor) -> tuple[Tensor, Tensor] | None:
+    """The rows and values of a gradient that is a sum of scattered rows."""
+    pieces, pending = [], [gradient]
+    while pending:
+        node = pending.pop()
+        if node.primitive is SCATTER_ROWS:
+            pieces.append(node.inputs)
+        elif node.primitive is p.add:
+            pending.extend(node.inputs)
+        else:
+            return None
+    return p.concatenate([rows for _, rows in pieces], 0), p.concatenate([values for values, _ in pieces], 0)
+
+
+class Derivative:
+    """The derivative of `program` with respect to the inputs where `needs` is true."""
+
+    def __init__(self, program: Any, needs: Sequence[bool]) -> None:
+        self.program = program
+        self.recordable: Any = None  # the gradient as a program of its own, once a higher order asks for it
+        self.cotangents = [placeholder(x.shape, x.dtype) for x in program.outputs]
+        wanted = [position for position, needed in enumerate(needs) if needed]
+        witnesses = [late.witness for late in program.deferred.values()]
+        found = gradients(program.outputs, self.cotangents, [program.inputs[at] for at in wanted], witnesses)
+        self.dense_gradients = {at: gradient for at, gradient in zip(wanted, found) if gradient is not None}
+        reached = zip(program.deferred.items(), found[len(wanted) :])
+        self.late_updates = {at: late.value for (at, late), gradient in reached if gradient is not None}
+
+        results: list[Tensor] = []
+        self._results_of: dict[int, range] = {}  # one result for a dense gradient, two for rows
+        for position, gradient in self.dense_gradients.items():
+            parts = _as_rows(gradient) or (gradient,)
+            self._results_of[position] = range(len(results), len(results) + len(parts))
+            results += parts
+        self._specs = [Spec.of(x.shape, x.dtype, program.device) for x in results]
+
+        inputs, outputs = (*program.inputs, *program.extras), (*program.outputs, *program.updates.values())
+        joint = simplify(Graph((*inputs, *self.cotangents), (*outputs, *results, *self.late_updates.values())))
+        self.forward_graph, self.backward_graph, self._saved_at = split_backward(joint, len(inputs), len(outputs))
+        self.forward_conventions = Conventions(private_from=len(outputs))
+        self._forward = executable_for(self.forward_graph, self.forward_conventions, program.device, program.threshold)
+        self._backward: Cache[Executable] = Cache(1)
+
+    def forward(self, data: list[Data]) -> tuple[list[Data], list[Data]]:
+        """The outputs followed by the updates, and the values for `backward`."""
+        results = self._forward(data)
+        at_hand = data + results
+        return results, [at_hand[index] for index in self._saved_at]
+
+    def backward(
+        self, saved: list[Data], cotangents: Sequence[Array], destinations: Mapping[int, Array], inputs: Sequence[Array]
+    ) -> list[Any]:
+        """A gradient or None for each input. A dense one is written to its destination, if it has one."""
+        run = self._backward.get(None) or self._backward.fill(None, lambda: self._plan_backward(saved))
+        direct = {
+            self._results_of[position][0]: target
+            for position, target in destinations.items()
+            if len(self._results_of.get(position, ())) == 1
+        }
+        results = run([*saved, *[g._data for g in cotangents]], {at: target._data for at, target in direct.items()})
+        for position, value in zip(self.late_updates, results[len(self._specs) :]):
+            inputs[position]._data[...] = value
+            inputs[position]._touch()
+        found: list[Any] = [None] * len(inputs)
+        for position, indices in self._results_of.items():
+            if indices[0] in direct:
+                found[position] = direct[indices[0]]
+            elif len(indices) == 1:
+                found[position] = Array._new(results[indices[0]], self._specs[indices[0]])
+            else:
+                rows, values = (Array._new(results[index], self._specs[index]) for index in indices)
+                found[position] = SparseRows(rows, values, self.program.inputs[position].shape)
+        return found
+
+    def _plan_backward(self, saved: Sequence[Data]) -> Executable:
+        """Saved values keep the layouts that forward gave them, which are the same in every call."""
+        strides = {
+            index: tuple(stride // value.itemsize for stride in value.strides)
+            for index, value in enumerate(saved)
+            if not value.flags.c_contiguous
+        }
+        program = self.program
+        return executable_for(self.backward_graph, Conventions(strides=strides), program.device, program.threshold)
+
+    def spread(self, dense: Sequence[Array]) -> list[Array | None]:
+        """The results of `recordable`, by input position."""
+        by_position = dict(zip(self.dense_gradients, dense))
+        return [by_position.get(position) for position in range(len(self.program.inputs))]

@@ -1,0 +1,131 @@
+"""Imperative calls: one lookup from an operator's signature to the program that runs it."""
+
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+
+from glueball.backends import CPU, Device
+from glueball.core.dtypes import float64, int64
+from glueball.core.errors import MXNetError
+from glueball.core.tensor import Tensor, placeholder
+from glueball.graph.lowering import Deferred
+from glueball.ops import Attributes, Operator
+from glueball.ops.context import Trace
+from glueball.runtime.array import Array
+from glueball.runtime.cache import Cache
+from glueball.runtime.program import Program
+from glueball.runtime.state import state
+
+A = TypeVar("A", bound=Array)
+
+_calls: Cache["Call"] = Cache(8192)
+_programs: Cache[Program] = Cache(4096)
+
+
+class Call:
+    """An operator with its attributes. Of a `Scalar` attribute it fixes only whether it is an int or a float."""
+
+    __slots__ = ("attributes", "given", "operator")
+
+    def __init__(self, operator: Operator, given: Mapping[str, Any]) -> None:
+        self.operator, self.given, self.attributes = operator, dict(given), operator.parse(given)
+
+    def with_scalars(self, scalars: Sequence[np.ndarray]) -> dict[str, Any]:
+        """The attributes as the user gave them, for a node of the operator graph."""
+        return self.given | {name: value.item() for name, value in zip(self.operator.scalars, scalars)}
+
+    def __str__(self) -> str:
+        return self.operator.name
+
+
+def prepare(operator: Operator, given: dict[str, Any]) -> tuple[Call, list[np.ndarray]]:
+    """The call for these attributes, and the values of its scalars."""
+    scalars = []
+    if operator.scalars:
+        given, kinds = dict(given), []
+        for name in operator.scalars:
+            value = given.get(name)
+            if type(value) is not float:
+                value = operator.parse_one(name, value)
+                if not isinstance(value, (int, float)):
+                    raise MXNetError(f"{operator.name}: the attribute {name!r} is required")
+            scalars.append(np.array(value, int64 if type(value) is int else float64))
+            given[name] = type(value)(0)
+            kinds.append(type(value))
+        key: tuple[Any, ...] = (operator, *given.items(), *kinds)
+    else:
+        key = (operator, *given.items())
+    try:
+        call = _calls.get(key)
+    except (TypeError, ValueError):  # a list or a NumPy array among the values
+        key = (operator, *vars(operator.parse(given)).items(), *[scalar.dtype for scalar in scalars])
+        call = None
+    return call or _calls.fill(key, lambda: Call(operator, given)), scalars
+
+
+def invoke(
+    call: Call,
+    inputs: Sequence[Array],
+    scalars: Sequence[np.ndarray],
+    cls: type[A],
+    out: Sequence[A] | None = None,
+    device: Device | None = None,
+    name: str | None = None,
+) -> list[A]:
+    """Run an operator on the device of its first input, or on `device`. `name` is for a recorded graph's node."""
+    if state.recorder is not None:
+        return state.recorder.record(call, inputs, scalars, cls, out, device, name)
+    key: tuple[Any, ...] = (call, state.mode, device, *[array._spec for array in inputs])
+    program = _programs.get(key)
+    if program is None:
+        extents: tuple[int, ...] = ()
+        if call.operator.measure:
+            extents = tuple(map(int, call.operator.measure(call.attributes, *[array._data for array in inputs])))
+            key += (extents,)
+        program = _programs.fill(key, lambda: trace_call(call, inputs, device, extents))
+    return program(inputs, scalars, cls, out)
+
+
+def trace_call(call: Call, inputs: Sequence[Array], device: Device | None, extents: Sequence[int] = ()) -> Program:
+    operator, trace = call.operator, Trace(state.mode)
+    pending = list(reversed(extents))
+    trace.next_free_extent = lambda: pending.pop() if pending else 0
+    tensors = placeholders(inputs)
+    scalars = {
+        name: placeholder((), int64 if type(getattr(call.attributes, name)) is int else float64, weak=True)
+        for name in operator.scalars
+    }
+    outputs, changes = operator.trace(trace, tensors, Attributes(**vars(call.attributes) | scalars))
+    late = operator.mutates_in == "backward"
+    return Program(
+        tensors,
+        outputs,
+        device or (inputs[0]._spec.device if inputs else CPU),
+        scalars=list(scalars.values()),
+        key=trace.key,
+        updates={} if late else changes,
+        deferred={position: Deferred(value, outputs[0]) for position, value in changes.items() if late},
+        label=call,
+    )
+
+
+def placeholders(arrays: Sequence[Array]) -> list[Tensor]:
+    return [placeholder(array._spec.shape, array._spec.dtype) for array in arrays]
+
+
+def run_function(function: Callable[..., Tensor], inputs: Sequence[Array], *static: Hashable, out: Any = None) -> Array:
+    """Run `function(*tensors, *static)`, a body that is no operator, as operators are run."""
+    key = (function, static, *[array._spec for array in inputs])
+
+    def build() -> Program:
+        tensors = placeholders(inputs)
+        return Program(tensors, [function(*tensors, *static)], inputs[0]._spec.device, label=function)
+
+    program = _programs.get(key) or _programs.fill(key, build)
+    return program(inputs, (), Array, None if out is None else [out])[0]
+
+
+def clear_programs() -> None:
+    """Forget every traced operator, so that a changed `GLUEBALL_COMPILE` takes effect."""
+    _programs.clear()

@@ -1,0 +1,205 @@
+"""A traced operator or graph for one signature: what dispatch finds, and runs."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeVar
+
+from glueball.backends import Device, Executable
+from glueball.backends.interface import Conventions, Data
+from glueball.compiler.simplify import simplify
+from glueball.core.errors import MXNetError
+from glueball.core.graph import Graph
+from glueball.core.tensor import Tensor
+from glueball.graph.lowering import Deferred
+from glueball.runtime import keys
+from glueball.runtime.array import Array, Spec
+from glueball.runtime.cache import Cache
+from glueball.runtime.derivative import Derivative
+from glueball.runtime.route import OPERATOR_THRESHOLD, executable_for
+from glueball.runtime.state import state
+from glueball.runtime.tape import Step, live_entry
+
+A = TypeVar("A", bound=Array)
+
+IN_PLACE_WHILE_RECORDING = (
+    "in-place operations (+=, x[:] = …, out=) on an array that autograd tracks are not supported while recording; "
+    "write x = x + y instead, or use autograd.pause()"
+)
+
+
+class Program:
+    """A primitive graph over (arrays, scalars, key), with what it writes back to its inputs.
+
+    `label` tells tape readers what was called.
+    """
+
+    def __init__(
+        self,
+        inputs: Sequence[Tensor],
+        outputs: Sequence[Tensor],
+        device: Device,
+        *,
+        scalars: Sequence[Tensor] = (),
+        key: Tensor | None = None,
+        updates: Mapping[int, Tensor] | None = None,
+        deferred: Mapping[int, Deferred] | None = None,
+        stable: Sequence[int] = (),
+        threshold: int = OPERATOR_THRESHOLD,
+        label: Any = None,
+    ) -> None:
+        self.inputs = tuple(inputs)
+        self.extras = (*scalars, *([] if key is None else [key]))
+        self.is_random = key is not None
+        self.outputs = tuple(outputs)
+        self.updates = dict(updates or {})
+        self.deferred = dict(deferred or {})
+        self.stable = [position for position in stable if position not in self.updates]
+        self.device, self.threshold, self.label = device, threshold, label
+        self.specs = [Spec.of(tensor.shape, tensor.dtype, device) for tensor in outputs]
+        self._executables: Cache[Executable] = Cache(8)
+        self._derivatives: Cache[Derivative] = Cache(8)
+
+    def graph(self) -> Graph:
+        """Simplified, giving the outputs and then the updates."""
+        return simplify(Graph((*self.inputs, *self.extras), (*self.outputs, *self.updates.values())))
+
+    def conventions(self, donated: Sequence[tuple[int, int]] = ()) -> Conventions:
+        overwritten = dict(donated) | dict(enumerate(self.updates, len(self.outputs)))
+        return Conventions(overwritten, [position for position in self.stable if position not in overwritten.values()])
+
+    def _executable(self, donated: tuple[tuple[int, int], ...]) -> Executable:
+        return self._executables.fill(
+            donated, lambda: executable_for(self.graph(), self.conventions(donated), self.device, self.threshold)
+        )
+
+    def __call__(
+        self, inputs: Sequence[Array], scalars: Sequence[Data], cls: type[A], out: Sequence[A] | None = None
+    ) -> list[A]:
+        """The results as new arrays of class `cls`, or written to `out`. Recorded if autograd is recording."""
+        data = [array._data for array in inputs]
+        data += scalars
+        if self.is_random:
+            data.append(keys.next_key(self.device))
+        if state.recording:
+            sources = [live_entry(array) for array in inputs]
+            if out is not None and any(map(live_entry, out)):
+                raise MXNetError(IN_PLACE_WHILE_RECORDING)
+            if any(sources):
+                return self._record(inputs, data, sources, cls, out)
+        if out is not None or self.updates:
+            return self._write(inputs, data, cls, out)
+        run = self._executables.get(()) or self._executable(())
+        return list(map(cls._new, run(data, None, self._stamper(inputs) if self.stable else None), self.specs))
+
+    def _stamper(self, inputs: Sequence[Array]) -> Callable[[], Any]:
+        return lambda: [inputs[position]._stamp() for position in self.stable]
+
+    def _write(self, inputs: Sequence[Array], data: list[Data], cls: type[A], out: Sequence[A] | None) -> list[A]:
+        """Run, writing straight into each `out` that overlaps nothing but the one input that it replaces."""
+        readers: dict[int, list[int]] = {}
+        for position, array in enumerate(inputs):
+            readers.setdefault(id(array._owner), []).append(position)
+        written = {id(inputs[position]._owner) for position in self.updates}
+        for owner in written:  # inputs that overlap one that is updated must not see the update
+            for position in readers[owner]:
+                if position not in self.updates:
+                    data[position] = data[position].copy()
+        donated, destinations = [], {}
+        for index, target in enumerate(self._checked(out)):
+            owner = id(target._owner)
+            positions = readers.get(owner, [])
+            if owner in written or target._spec is not self.specs[index]:
+                continue
+            written.add(owner)
+            if not positions:
+                destinations[index] = target._data
+            elif len(positions) == 1 and inputs[positions[0]]._data is target._data:
+                donated.append((index, positions[0]))
+        run = self._executables.get(tuple(donated)) or self._executable(tuple(donated))
+        try:
+            results = run(data, destinations, self._stamper(inputs))
+        finally:
+            for position in self.updates:
+                inputs[position]._touch()
+            for target in out or ():
+                target._touch()
+        return self._deliver(results, cls, out)
+
+    def _checked(self, out: Sequence[A] | None) -> Sequence[A]:
+        if out is None:
+            return ()
+        if len(out) != len(self.specs):
+            raise MXNetError(f"{self.label}: out= must hold {len(self.specs)} arrays, not {len(out)}")
+        for target, spec in zip(out, self.specs):
+            if (target._spec.shape, target._spec.dtype) != (spec.shape, spec.dtype):
+                raise MXNetError(
+                    f"{self.label}: out= must have the result's shape and dtype, {spec.shape} {spec.dtype}, "
+                    f"but it is {target._spec.shape} {target._spec.dtype}"
+                )
+        return out
+
+    def _deliver(self, results: Sequence[Data], cls: type[A], out: Sequence[A] | None) -> list[A]:
+        if out is None:
+            return list(map(cls._new, results, self.specs))
+        for target, result in zip(out, results):
+            if result is not target._data:
+                target._data[...] = result
+                target._touch()
+        return list(out)
+
+    def _record(
+        self, inputs: Sequence[Array], data: list[Data], sources: list[Any], cls: type[A], out: Sequence[A] | None
+    ) -> list[A]:
+        overwritten = {id(target._owner) for target in self._checked(out)}
+        if overwritten:  # backward needs the old values
+            data[: len(inputs)] = [x._data.copy() if id(x._owner) in overwritten else x._data for x in inputs]
+        needs = tuple([source is not None for source in sources])
+        derivative = self._derivatives.get(needs) or self._derivatives.fill(needs, lambda: Derivative(self, needs))
+        results, saved = derivative.forward(data)
+        for position, value in zip(self.updates, results[len(self.specs) :]):
+            inputs[position]._data[...] = value
+            inputs[position]._touch()
+        outputs = self._deliver(results, cls, out)
+        step = ProgramStep(sources, derivative, inputs, data, saved)
+        for index, array in enumerate(outputs):
+            array._entry = (step, index)
+        return outputs
+
+
+class ProgramStep(Step):
+    """One recorded call of a program. What it saved belongs to this call alone."""
+
+    __slots__ = ("data", "derivative", "saved")
+
+    def __init__(
+        self, sources: list[Any], derivative: Derivative, inputs: Sequence[Array], data: list[Data], saved: list[Data]
+    ) -> None:
+        super().__init__(sources, derivative.program.specs, inputs)
+        self.derivative, self.data, self.saved = derivative, data, saved
+
+    def pull_back(self, cotangents: list[Array], destinations: Mapping[int, Array]) -> Sequence[Any]:
+        derivative = self.derivative
+        if not state.recording:
+            return derivative.backward(self.saved, cotangents, destinations, self.inputs)
+        # The derivative is recorded in turn, as a function of the inputs as they were at the call.
+        inputs = [Array._view_of(array, data) for array, data in zip(self.inputs, self.data)]
+        for array, source in zip(inputs, self.sources):
+            array._entry = source
+        return derivative.spread(self._gradient_program()([*inputs, *cotangents], self.data[len(inputs) :], Array))
+
+    def _gradient_program(self) -> Program:
+        derivative, program = self.derivative, self.derivative.program
+        if derivative.recordable is None:
+            derivative.recordable = Program(
+                (*program.inputs, *derivative.cotangents),
+                list(derivative.dense_gradients.values()),
+                program.device,
+                scalars=program.extras,
+                updates=derivative.late_updates,
+                threshold=program.threshold,
+                label=f"the gradient of {program.label}",
+            )
+        return derivative.recordable
+
+    def release(self) -> None:
+        super().release()
+        self.data = self.saved = []
