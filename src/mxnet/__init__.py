@@ -1,0 +1,28 @@
+"""Apache MXNet's Python API, running on Glueball."""
+
+import importlib
+import importlib.util
+from typing import Any
+
+from mxnet import attribute, autograd, base, context, name, ndarray, random, symbol, util
+from mxnet import ndarray as nd
+from mxnet import random as rnd
+from mxnet import symbol as sym
+from mxnet.attribute import AttrScope
+from mxnet.base import MXNetError
+from mxnet.context import Context, cpu, cpu_pinned, current_context, gpu
+from mxnet.util import is_np_array, is_np_shape, np_array, np_shape, set_np_shape, use_np, use_np_array, use_np_shape
+
+# Libraries such as GluonCV check this, and refuse 2.x.
+__version__ = "1.9.1"
+
+_SHORT_NAMES = {"np": "numpy", "npx": "numpy_extension", "init": "initializer"}
+
+
+def __getattr__(attribute_name: str) -> Any:
+    """The other submodules load on first use, which keeps `import mxnet` quick."""
+    module = f"{__name__}.{_SHORT_NAMES.get(attribute_name, attribute_name)}"
+    if not attribute_name.isidentifier() or importlib.util.find_spec(module) is None:
+        raise AttributeError(f"module 'mxnet' has no attribute {attribute_name!r}")
+    globals()[attribute_name] = importlib.import_module(module)
+    return globals()[attribute_name]

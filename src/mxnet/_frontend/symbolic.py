@@ -1,0 +1,88 @@
+"""Calling an operator on symbols: adding a node to the operator graph."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from glueball.core.errors import MXNetError
+from glueball.graph.node import Entry, Node
+from glueball.ops import OPERATORS, Operator
+from glueball.ops.attributes import to_text
+from mxnet._frontend.functions import arrange_inputs, split_arguments
+from mxnet.attribute import AttrScope
+from mxnet.name import NameManager
+
+TRAILING = ("name", "attr", "out")
+
+# Users write these bare, and graphs keep them between double underscores.
+HIDDEN_KEYS = ("ctx_group", "lr_mult", "wd_mult", "force_mirroring", "mirror_stage", "profiler_scope")
+
+
+class Heads:
+    """The base of `Symbol`: some outputs of an operator graph."""
+
+    __slots__ = ("__weakref__", "_heads")
+
+    def __init__(self, heads: Sequence[Entry]) -> None:
+        self._heads = list(heads)
+
+
+def stored_key(key: str) -> str:
+    return f"__{key}__" if key in HIDDEN_KEYS else key
+
+
+def annotations(attr: Mapping[str, Any] | None) -> dict[str, str]:
+    """The current scope's annotations and `attr`, as a node stores them."""
+    return {stored_key(key): to_text(value) for key, value in AttrScope.current.get(attr).items()}
+
+
+def make_node(
+    operator: Operator,
+    hint: str,
+    positional: Sequence[Entry | None],
+    named: dict[str, Entry | None],
+    attributes: Mapping[str, Any],
+    name: str | None = None,
+    attr: Mapping[str, Any] | None = None,
+) -> Node:
+    """A named node. Each input that is not given becomes a variable named after the node."""
+    node = Node(operator, NameManager.current.get(name, hint.lower()), annotations(attr))
+    count = sum(entry is not None for entry in (*positional, *named.values()))
+    for key, value in attributes.items():
+        if value is not None or key not in operator.attributes or operator.attributes[key].default is not None:
+            node.attrs[stored_key(key)] = to_text(value)
+    for key in [key for key, value in attributes.items() if value is None and key in operator.attributes]:
+        if operator.parse_one(key, None) is not None:  # None only stood for the default
+            node.attrs.pop(key, None)
+    if operator.count_attribute:
+        node.attrs.setdefault(operator.count_attribute, str(count))
+    names = operator.input_names(node.parsed, count)
+    inherited = {key: value for key, value in node.attrs.items() if key.startswith("__")}
+    for input_name, entry in zip(names, arrange_inputs(operator, names, positional, named)):
+        if entry is None:
+            entry = Entry(Node(None, f"{node.name}_{input_name}", inherited))
+        if input_name in operator.initializers and entry.node.operator is None:
+            entry.node.attrs.setdefault("__init__", operator.initializers[input_name])
+        node.inputs.append(entry)
+    return node
+
+
+def _single(operator: Operator, symbol: Heads | None) -> Entry | None:
+    if symbol is not None and len(symbol._heads) != 1:
+        raise MXNetError(f"{operator.name}: an input must be one output, not a group of {len(symbol._heads)}")
+    return None if symbol is None else symbol._heads[0]
+
+
+def call_function(operator: Operator, hint: str, args: tuple[Any, ...], kwargs: dict[str, Any], cls: type) -> Any:
+    """A symbol of class `cls` for the outputs of a new node, from the arguments of a generated function."""
+    positional, named = split_arguments(operator, args, kwargs, Heads, TRAILING)
+    name, attr = kwargs.pop("name", None), kwargs.pop("attr", None)
+    if kwargs.pop("out", None) is not None:
+        raise TypeError(f"{operator.name}: a symbol has no memory, so out= cannot be used")
+    entries = [_single(operator, symbol) for symbol in positional]
+    by_name = {key: _single(operator, symbol) for key, symbol in named.items()}
+    return cls(make_node(operator, hint, entries, by_name, kwargs, name, attr).outputs())
+
+
+def apply(operator_name: str, cls: type, /, *inputs: Heads, **attributes: Any) -> Any:
+    """`call_function`, by the operator's name: the form for hand-written functions and methods."""
+    return call_function(OPERATORS[operator_name], operator_name, inputs, attributes, cls)

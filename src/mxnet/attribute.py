@@ -1,0 +1,45 @@
+"""Annotations that every symbol made inside a `with` statement receives."""
+
+import threading
+from collections.abc import Mapping
+from typing import Any, Self
+
+
+class _Scopes(threading.local):
+    def __init__(self) -> None:
+        self.stack: list[AttrScope] = [AttrScope()]
+
+
+class _WithCurrent(type):
+    @property
+    def current(cls) -> "AttrScope":
+        return _scopes.stack[-1]
+
+    @current.setter
+    def current(cls, scope: "AttrScope") -> None:
+        _scopes.stack[-1] = scope
+
+
+class AttrScope(metaclass=_WithCurrent):
+    """Text annotations such as `ctx_group="left"`. An inner scope adds to the outer one."""
+
+    def __init__(self, **kwargs: str) -> None:
+        for name, value in kwargs.items():
+            if not isinstance(value, str):
+                raise ValueError(f"the annotation {name} must be a string, not {value!r}")
+        self._attr = kwargs
+
+    def get(self, attr: Mapping[str, str] | None) -> dict[str, str]:
+        """This scope's annotations, overridden by `attr`."""
+        return {**self._attr, **(attr or {})}
+
+    def __enter__(self) -> Self:
+        self._attr = _scopes.stack[-1].get(self._attr)
+        _scopes.stack.append(self)
+        return self
+
+    def __exit__(self, *_: Any) -> None:
+        _scopes.stack.pop()
+
+
+_scopes = _Scopes()

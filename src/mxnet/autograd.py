@@ -1,0 +1,176 @@
+"""Automatic differentiation: record a computation, then go back through it."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from glueball.runtime import backward as _tape
+from glueball.runtime.array import Array
+from glueball.runtime.state import state
+from glueball.runtime.tape import Step, live_entry, mark_variable
+from mxnet.base import MXNetError
+from mxnet.ndarray.ndarray import NDArray
+
+
+def is_recording() -> bool:
+    return state.recording
+
+
+def is_training() -> bool:
+    return state.mode.training
+
+
+def set_recording(is_recording: bool) -> bool:
+    """Start or stop recording in this thread. Returns the old setting."""
+    old, state.recording = state.recording, bool(is_recording)
+    return old
+
+
+def set_training(train_mode: bool) -> bool:
+    """Choose how operators such as Dropout and BatchNorm behave in this thread. Returns the old setting."""
+    old = state.mode.training
+    state.mode = state.mode._replace(training=bool(train_mode))
+    return old
+
+
+@contextmanager
+def _scope(recording: bool | None, training: bool) -> Iterator[None]:
+    was_recording = None if recording is None else set_recording(recording)
+    was_training = set_training(training)
+    try:
+        yield
+    finally:
+        set_training(was_training)
+        if was_recording is not None:
+            set_recording(was_recording)
+
+
+def record(train_mode: bool = True) -> Any:
+    """A scope whose computations can be differentiated."""
+    return _scope(True, train_mode)
+
+
+def pause(train_mode: bool = False) -> Any:
+    """A scope, inside `record`, whose computations are not recorded."""
+    return _scope(False, train_mode)
+
+
+def train_mode() -> Any:
+    """A scope in which operators behave as in training, whether or not they are recorded."""
+    return _scope(None, True)
+
+
+def predict_mode() -> Any:
+    """A scope in which operators behave as in inference, whether or not they are recorded."""
+    return _scope(None, False)
+
+
+def _listed(arrays: Any) -> list[Any]:
+    return [arrays] if isinstance(arrays, NDArray) else list(arrays)
+
+
+def mark_variables(variables: Any, gradients: Any, grad_reqs: str | Sequence[str] = "write") -> None:
+    """Make `backward` write (or add) each variable's gradient to the given array."""
+    variables = _listed(variables)
+    requests = [grad_reqs] * len(variables) if isinstance(grad_reqs, str) else grad_reqs
+    for variable, gradient, request in zip(variables, _listed(gradients), requests, strict=True):
+        if gradient.shape != variable.shape:
+            raise MXNetError(f"a gradient must have its variable's shape {variable.shape}, not {gradient.shape}")
+        mark_variable(variable, gradient, request)
+
+
+def _head_gradients(heads: Sequence[NDArray], head_grads: Any) -> list[Any]:
+    gradients = [None] * len(heads) if head_grads is None else _listed(head_grads)
+    if len(gradients) != len(heads):
+        raise ValueError(f"there are {len(heads)} heads but {len(gradients)} head gradients")
+    return gradients
+
+
+def backward(heads: Any, head_grads: Any = None, retain_graph: bool = False, train_mode: bool = True) -> None:
+    """Store the gradients of `heads` with every variable that they depend on. A head's own gradient defaults to 1."""
+    heads = _listed(heads)
+    _tape.backward(heads, _head_gradients(heads, head_grads), retain_graph=retain_graph, train_mode=train_mode)
+
+
+def grad(
+    heads: Any,
+    variables: Any,
+    head_grads: Any = None,
+    retain_graph: bool | None = None,
+    create_graph: bool = False,
+    train_mode: bool = True,
+) -> Any:
+    """The gradients of `heads` with respect to `variables`, whose `.grad` is left alone.
+
+    With `create_graph` they are recorded in turn, for higher orders; `retain_graph` then defaults to True.
+    """
+    heads, wanted = _listed(heads), _listed(variables)
+    found = _tape.backward(
+        heads,
+        _head_gradients(heads, head_grads),
+        variables=wanted,
+        retain_graph=create_graph if retain_graph is None else retain_graph,
+        create_graph=create_graph,
+        train_mode=train_mode,
+    )
+    gradients = [type(variable)._alias_of(gradient) for variable, gradient in zip(wanted, found)]
+    return gradients[0] if isinstance(variables, NDArray) else gradients
+
+
+class Function:
+    """A computation with a gradient of your own: subclass it, and call each instance once."""
+
+    def __init__(self) -> None:
+        self._used = False
+        self.saved_tensors: tuple[Any, ...] = ()
+
+    def save_for_backward(self, *args: Any) -> None:
+        """Keep arrays for `backward`, which finds them in `saved_tensors`."""
+        self.saved_tensors = args
+
+    def forward(self, *inputs: Any) -> Any:
+        """The output, or a tuple of them."""
+        raise NotImplementedError
+
+    def backward(self, *output_grads: Any) -> Any:
+        """One gradient for each input of `forward`, from one for each output."""
+        raise NotImplementedError
+
+    def __call__(self, *inputs: NDArray) -> Any:
+        if getattr(self, "_used", False):
+            raise MXNetError("a Function keeps what one call saved, so make a new instance for each call")
+        self._used = True
+        if state.recorder is not None:
+            state.recorder.refuse("calls an autograd.Function")
+        with _scope(False, is_training()):
+            result = self.forward(*inputs)
+        sources = [live_entry(array) for array in inputs]
+        if not (state.recording and any(sources)):
+            return result
+        # New arrays over the same memory, because `forward` may have returned one of its inputs.
+        outputs = [output.detach() for output in _listed(result)]
+        step = _FunctionStep(self, sources, outputs, inputs)
+        for index, output in enumerate(outputs):
+            output._entry = (step, index)
+        return outputs[0] if isinstance(result, NDArray) else tuple(outputs)
+
+
+class _FunctionStep(Step):
+    __slots__ = ("classes", "function")
+
+    def __init__(
+        self, function: Function, sources: list[Any], outputs: Sequence[NDArray], inputs: Sequence[NDArray]
+    ) -> None:
+        super().__init__(sources, [output._spec for output in outputs], inputs)
+        self.function = function
+        self.classes = [type(output) for output in outputs]
+
+    def pull_back(self, cotangents: list[Array], destinations: Mapping[int, Array]) -> Sequence[Any]:
+        gradients = _listed(self.function.backward(*[cls._alias_of(g) for cls, g in zip(self.classes, cotangents)]))
+        title = f"{type(self.function).__name__}.backward"
+        if len(gradients) != len(self.inputs):
+            raise MXNetError(f"{title} must return {len(self.inputs)} gradients, one an input, not {len(gradients)}")
+        for index, (gradient, array) in enumerate(zip(gradients, self.inputs)):
+            if gradient is not None and gradient.shape != array._spec.shape:
+                raise MXNetError(f"{title}: gradient {index} is {gradient.shape}, but its input is {array._spec.shape}")
+        return [g if g is None else g.astype(x._spec.dtype, copy=False) for g, x in zip(gradients, self.inputs)]

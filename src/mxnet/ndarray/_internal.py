@@ -1,0 +1,5 @@
+"""The operators whose names start with an underscore."""
+
+from mxnet.ndarray.register import populate
+
+__all__ = populate(globals(), "_")

@@ -1,0 +1,5 @@
+"""Operators for detection, attention and other special uses."""
+
+from mxnet.symbol.register import populate
+
+__all__ = populate(globals(), "_contrib_")

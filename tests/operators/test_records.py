@@ -1,0 +1,175 @@
+"""The tests that every operator gets from its record."""
+
+import runpy
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import mxnet as mx
+from glueball.graph.inference import Inference
+from glueball.graph.node import Entry, Node
+from glueball.ops import OPERATORS
+from glueball.ops.attributes import to_text
+from glueball.ops.context import Mode
+from mxnet._frontend.imperative import apply
+from support.records import RECORDS, Varying
+from support.routes import forced_route
+
+for path in sorted((Path(__file__).parent / "records").glob("*.py")):
+    runpy.run_path(str(path))
+
+TOLERANCE = {"float16": 1e-2, "float32": 2e-5, "float64": 1e-9}
+STEP = 1e-6
+
+
+def each(condition=lambda record: True):
+    return pytest.mark.parametrize("record", [one for one in RECORDS if condition(one)], ids=lambda one: one.name)
+
+
+def listed(result):
+    return list(result) if isinstance(result, (list, tuple)) else [result]
+
+
+def is_numpy(record):
+    return record.name.startswith("_np")
+
+
+def draw(record, dtype):
+    generator = np.random.default_rng(1)
+    return [one.draw(generator, dtype) if isinstance(one, Varying) else np.asarray(one) for one in record.inputs]
+
+
+def varying(record):
+    return [index for index, one in enumerate(record.inputs) if isinstance(one, Varying)]
+
+
+def to_arrays(values):
+    with mx.np_shape():
+        return [mx.nd.array(value, dtype=value.dtype) for value in values]
+
+
+def call(record, arrays):
+    mx.random.seed(3)
+    with mx.np_shape(is_numpy(record)), mx.autograd.train_mode() if record.training else mx.autograd.predict_mode():
+        return listed(apply(record.name, mx.nd.NDArray, *arrays, **record.attrs))
+
+
+def assert_close(got, want, dtype, slack=1):
+    tolerance = TOLERANCE.get(np.dtype(dtype).name, 0) * slack
+    want = np.asarray(want)
+    scale = np.abs(want[np.isfinite(want)].astype("float64")).max(initial=1)
+    np.testing.assert_allclose(got, want, rtol=tolerance, atol=tolerance * scale)
+
+
+def weights_like(arrays, seed):
+    generator = np.random.default_rng(seed)
+    return [generator.uniform(0.5, 1.5, array.shape).astype(array.dtype) for array in arrays]
+
+
+def derivatives(record, values, order):
+    """A weighted sum of the (order - 1)th derivatives, and its gradient for each varying input."""
+    arrays = to_arrays(values)
+    variables = [arrays[index] for index in varying(record)]
+    for variable in variables:
+        variable.attach_grad()
+    with mx.np_shape(), mx.autograd.record():
+        heads = [head for head in call(record, arrays) if np.dtype(head.dtype).kind == "f"]
+        if order == 2:
+            heads = mx.autograd.grad(heads, variables, to_arrays(weights_like(heads, 5)), create_graph=True)
+    weights = weights_like(heads, 4)
+    total = sum((head.asnumpy() * weight).sum() for head, weight in zip(heads, weights))
+    tracked = [(head, weight) for head, weight in zip(heads, to_arrays(weights)) if head._entry]
+    if tracked:
+        mx.autograd.backward(*zip(*tracked))
+    return total, [variable.grad.asnumpy() for variable in variables]
+
+
+def test_every_operator_has_a_record():
+    recorded = {OPERATORS[record.name] for record in RECORDS}
+    assert sorted({operator.name for operator in OPERATORS.values() if operator not in recorded}) == []
+
+
+def test_every_operator_is_documented():
+    assert [name for name, operator in OPERATORS.items() if not operator.body.__doc__] == []
+
+
+@each()
+def test_values_in_every_dtype(record):
+    for dtype in record.dtypes:
+        values = draw(record, dtype)
+        arrays = to_arrays(values)
+        outputs = [output.asnumpy() for output in call(record, arrays)]
+        if record.check:
+            record.check(outputs, values, [array.asnumpy() for array in arrays])
+        if record.formula:
+            exact = [
+                x.astype("float64") if i in varying(record) and x.dtype.kind == "f" else x for i, x in enumerate(values)
+            ]
+            expected = listed(record.formula(*exact))
+            dtypes = (
+                record.result_dtype if isinstance(record.result_dtype, list) else [record.result_dtype] * len(outputs)
+            )
+            for got, want, due in zip(outputs, expected, dtypes, strict=True):
+                want = np.asarray(want) if is_numpy(record) else np.atleast_1d(want)
+                assert (got.shape, got.dtype) == (want.shape, np.dtype(due or dtype))
+                coarser = min(got.dtype, np.dtype(dtype), key=lambda one: (one.kind != "f", one.itemsize))
+                assert_close(got, want if got.dtype.kind == "f" else want.astype(got.dtype), coarser)
+
+
+@each(lambda record: record.order and not record.gradient and varying(record))
+def test_gradients_match_finite_differences(record):
+    values = draw(record, "float64")
+    for order in range(1, record.order + 1):
+        _, gradients = derivatives(record, values, order)
+        for index, gradient in zip(varying(record), gradients):
+            direction = np.random.default_rng(index).normal(size=gradient.shape)
+            ahead, behind = (
+                derivatives(record, [*values[:index], values[index] + step * direction, *values[index + 1 :]], order)[0]
+                for step in (STEP, -STEP)
+            )
+            slope = (gradient * direction).sum()
+            assert slope == pytest.approx((ahead - behind) / (2 * STEP), rel=1e-5, abs=1e-6), f"{order=}, input {index}"
+
+
+@each(lambda record: record.gradient)
+def test_declared_gradient(record):
+    values = draw(record, "float64")
+    cotangents = weights_like(call(record, to_arrays(values)), 4)
+    for got, want in zip(derivatives(record, values, 1)[1], listed(record.gradient(cotangents, *values)), strict=True):
+        assert_close(got, want, "float64")
+
+
+@each(lambda record: record.inputs)
+def test_inference_with_an_unknown_batch(record):
+    values = draw(record, record.dtypes[-1])
+    inputs = [Node(None, f"input{index}") for index in range(len(values))]
+    attrs = {name: to_text(value) for name, value in record.attrs.items()}
+    node = Node(OPERATORS[record.name], "node", attrs, [Entry(one) for one in inputs])
+    outputs = call(record, to_arrays(values))
+    for batched in ((), record.batched):
+        shapes = [(None, *x.shape[1:]) if i in batched and x.ndim else x.shape for i, x in enumerate(values)]
+        inference = Inference(node.outputs(), Mode(record.training, is_numpy(record)))
+        inference.solve(dict(zip(inputs, shapes)), {one: x.dtype for one, x in zip(inputs, values)})
+        for entry, output in zip(node.outputs(), outputs, strict=True):
+            assert inference.dtypes[entry] == output.dtype
+            assert all(a in (None, b) for a, b in zip(inference.shapes[entry], output.shape, strict=True))
+            assert batched or node.operator.measure or inference.shapes[entry] == output.shape
+
+
+@each()
+def test_compiled_equals_interpreted(record):
+    dtype = "float32" if "float32" in record.dtypes else record.dtypes[0]
+    results = []
+    for choice in ("never", "always"):
+        with forced_route(choice):
+            arrays = to_arrays(draw(record, dtype))
+            found = [array.asnumpy() for array in (*call(record, arrays), *arrays)]
+            if (record.order or record.gradient) and varying(record):
+                found += derivatives(record, draw(record, dtype), 1)[1]
+            results.append(found)
+    for interpreted, compiled in zip(*results, strict=True):
+        assert (compiled.shape, compiled.dtype) == (interpreted.shape, interpreted.dtype)
+        assert_close(
+            compiled, interpreted, interpreted.dtype if dtype != "float32" or interpreted.dtype != "float64" else dtype
+        )
