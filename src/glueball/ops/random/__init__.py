@@ -1,0 +1,1 @@
+"""Random samplers and their densities."""
