@@ -6,10 +6,10 @@ consumers know about its outputs is solved back through its extent arithmetic.
 
 import heapq
 import itertools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
-from glueball.core.dtypes import BY_CODE, DType, float32
+from glueball.core.dtypes import BY_CODE, DType, float32, is_float
 from glueball.core.errors import MXNetError
 from glueball.core.extents import Dim, Extent, Shape, UnknownExtent, agree_shapes, is_known, learning
 from glueball.core.tensor import Tensor, placeholder
@@ -33,6 +33,11 @@ class Inference:
         self.dtypes: dict[Entry, DType] = {}
         self.free_extents: dict[Node, dict[int, int]] = {}
         self._changed: list[Entry] = []
+        self._position = {node: index for index, node in enumerate(self.nodes)}
+        self._readers: dict[Entry, list[int]] = {}
+        for index, node in enumerate(self.nodes):
+            for entry in node.inputs:
+                self._readers.setdefault(entry, []).append(index)
 
     def solve(self, shapes: Mapping[Node, Any], dtypes: Mapping[Node, DType], with_dtypes: bool = True) -> "Inference":
         """Start from these variables and from the `__shape__` and `__dtype__` annotations of the others."""
@@ -57,28 +62,38 @@ class Inference:
             return None
         return tuple(int(extent) if extent >= (0 if self.mode.np_shape else 1) else None for extent in shape)
 
-    def _iterate(self, visit: Callable[[Node, Operator], None]) -> None:
-        """Visit each node, earliest first, and again whenever one of its entries becomes better known."""
-        neighbours: dict[Node, list[int]] = {node: [index] for index, node in enumerate(self.nodes)}
-        for index, node in enumerate(self.nodes):
-            for source, _ in node.inputs:
-                neighbours[source].append(index)
-        queue = list(range(len(self.nodes)))
-        queued = set(queue)
-        while queue:
-            current = heapq.heappop(queue)
-            queued.remove(current)
-            node = self.nodes[current]
-            self._changed.clear()
-            if node.operator is not None:
-                visit(node, node.operator)
-            for entry in self._changed:
-                for index in neighbours[entry.node]:
-                    # What a node said of its own outputs is no news to it, unless they are still incomplete.
-                    settled = entry.node is node and index == current and None not in self.shapes.get(entry, ())
-                    if index not in queued and not settled:
-                        queued.add(index)
-                        heapq.heappush(queue, index)
+    def default_dtypes(self, dtype: DType) -> None:
+        """Give `dtype` to the first variable that has none, infer what follows, and so on to the last."""
+        for node in self.nodes:
+            if node.operator is None and Entry(node) not in self.dtypes:
+                self.dtypes[Entry(node)] = dtype
+                self._iterate(self._visit_dtypes, self._readers.get(Entry(node), ()))
+
+    def _iterate(self, visit: Callable[[Node, Operator], None], start: Iterable[int] | None = None) -> None:
+        """Sweep forwards and backwards in turn, over the nodes whose entries have become better known.
+
+        News that lies behind a sweep waits for the next one, so a node with many neighbours hears them all at once.
+        """
+        waiting = set(range(len(self.nodes)) if start is None else start)
+        direction = 1
+        while waiting:
+            queue = sorted(direction * index for index in waiting)
+            while queue:
+                current = direction * heapq.heappop(queue)
+                waiting.remove(current)
+                node = self.nodes[current]
+                self._changed.clear()
+                if node.operator is not None:
+                    visit(node, node.operator)
+                for entry in self._changed:
+                    for index in (self._position[entry.node], *self._readers.get(entry, ())):
+                        # What a node said of its own outputs is no news to it, unless they are still incomplete.
+                        settled = entry.node is node and index == current and None not in self.shapes.get(entry, ())
+                        if index not in waiting and not settled:
+                            waiting.add(index)
+                            if direction * (index - current) >= 0:
+                                heapq.heappush(queue, direction * index)
+            direction = -direction
 
     def _learn_shape(self, entry: Entry, shape: Sequence[Extent] | None, user: Node) -> None:
         if shape is None:
@@ -88,7 +103,7 @@ class Inference:
         if old is not None:
             if len(old) != len(new) or any(None not in (a, b) and a != b for a, b in zip(old, new)):
                 title = f"{user.operator.name} (node {user.name!r})" if user.operator else user.name
-                name = entry.node.output_names()[entry.output]
+                name = entry.node.output_name(entry.output)
                 raise MXNetError(f"{title}: the shape of {name!r} must be {_spell(new)}, but it is {_spell(old)}")
             new = tuple(b if a is None else a for a, b in zip(old, new))
         if new != old:
@@ -153,9 +168,10 @@ class Inference:
             return []
 
     def _guess_dtypes(self, node: Node, operator: Operator) -> list[DType]:
-        """The inputs' dtypes, where those not known follow the record's rule or else the first known one."""
+        """The inputs' dtypes, where those not known follow the record's rule or else a known one."""
         known = [self.dtypes.get(entry) for entry in node.inputs]
-        first = next((dtype for dtype in known if dtype is not None), float32)
+        found = [dtype for dtype in known if dtype is not None]
+        first = next(filter(is_float, found), found[0] if found else float32)  # indices say nothing of weights
         special = operator.dtypes(node.parsed, first) if operator.dtypes else {}
         return [special.get(name, first) if dtype is None else dtype for name, dtype in zip(node.input_names(), known)]
 
@@ -173,6 +189,9 @@ class Inference:
             elif outputs[0] in self.dtypes:
                 self._learn_dtype(node.inputs[0], self.dtypes[outputs[0]])
             return
+        if node.inputs and node.inputs[0] not in self.dtypes and not (operator.same_shape or operator.is_variadic):
+            if not any(is_float(self.dtypes[entry]) for entry in node.inputs if entry in self.dtypes):
+                return  # only indices are known
         dtypes = self._guess_dtypes(node, operator)
         for entry, dtype in zip(node.inputs, dtypes):
             self._learn_dtype(entry, dtype)

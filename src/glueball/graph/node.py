@@ -1,9 +1,26 @@
 """Nodes of the operator graph, and walks over it."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from glueball.ops import Attributes, Operator
+
+# Users write these annotations bare, and graphs keep them between double underscores.
+HIDDEN_KEYS = ("ctx_group", "lr_mult", "wd_mult", "force_mirroring", "mirror_stage", "profiler_scope")
+
+
+def stored_key(key: str) -> str:
+    return f"__{key}__" if key in HIDDEN_KEYS else key
+
+
+def is_annotation(key: str) -> bool:
+    return key.startswith("__") and key.endswith("__")
+
+
+def is_attribute(operator: Operator, key: str) -> bool:
+    if key in operator.attributes or key == operator.count_attribute:
+        return True
+    return operator.takes_any_attribute and not is_annotation(key)
 
 
 class Entry(NamedTuple):
@@ -13,46 +30,89 @@ class Entry(NamedTuple):
     output: int = 0
 
 
+class Subgraph:
+    """A graph that a node owns, such as a loop's body. Its inputs are its variables, in `post_order`."""
+
+    __slots__ = ("heads", "inputs")
+
+    def __init__(self, heads: Sequence[Entry]) -> None:
+        self.heads = list(heads)
+        self.inputs = variables(heads)
+
+
 class Node:
     """A variable (without an operator) or one use of an operator.
 
     `attrs` holds text, as saved graphs do: the operator's attributes and annotations such as `__lr_mult__`.
     """
 
-    __slots__ = ("__weakref__", "_parsed", "attrs", "inputs", "name", "operator")
+    __slots__ = ("__weakref__", "_output_names", "_parsed", "attrs", "inputs", "name", "operator", "subgraphs")
 
     def __init__(
-        self, operator: Operator | None, name: str, attrs: Mapping[str, str] | None = None, inputs: Sequence[Entry] = ()
+        self,
+        operator: Operator | None,
+        name: str,
+        attrs: Mapping[str, str] | None = None,
+        inputs: Sequence[Entry] = (),
+        subgraphs: Sequence[Subgraph] = (),
     ) -> None:
         self.operator = operator
         self.name = name
         self.attrs = dict(attrs or {})
         self.inputs = list(inputs)
+        self.subgraphs = tuple(subgraphs)
         self._parsed: Attributes | None = None
+        self._output_names: Sequence[str] | None = None
+
+    @property
+    def given(self) -> dict[str, Any]:
+        """What the operator is called with: the attributes without the annotations, and the subgraphs."""
+        operator = self.operator
+        if operator is None:
+            return {}
+        given: dict[str, Any] = {key: text for key, text in self.attrs.items() if is_attribute(operator, key)}
+        return given | {"subgraphs": self.subgraphs} if self.subgraphs else given
 
     @property
     def parsed(self) -> Attributes:
         if self._parsed is None:
-            self._parsed = self.operator.parse(self.attrs) if self.operator else Attributes()
+            self._parsed = self.operator.parse(self.given) if self.operator else Attributes()
         return self._parsed
 
     def set_attrs(self, attrs: Mapping[str, str]) -> None:
         self.attrs.update(attrs)
-        self._parsed = None
+        self._parsed = self._output_names = None
+
+    def with_inputs(self, inputs: Sequence[Entry]) -> "Node":
+        twin = Node(self.operator, self.name, self.attrs, inputs, self.subgraphs)
+        twin._parsed = self._parsed
+        return twin
 
     def input_names(self) -> Sequence[str]:
         return self.operator.input_names(self.parsed, len(self.inputs)) if self.operator else ()
 
+    def _suffixes(self) -> Sequence[str]:
+        if self._output_names is None:
+            self._output_names = self.operator.output_names(self.parsed) if self.operator else [""]
+        return self._output_names
+
+    def output_count(self) -> int:
+        """Without building the names, of which a damaged file may claim millions."""
+        outputs = self.operator.outputs if self.operator else 1
+        outputs = outputs(self.parsed) if callable(outputs) else outputs
+        return outputs if isinstance(outputs, int) else len(outputs)
+
+    def output_name(self, index: int) -> str:
+        return f"{self.name}_{self._suffixes()[index]}" if self.operator else self.name
+
     def output_names(self) -> list[str]:
-        if self.operator is None:
-            return [self.name]
-        return [f"{self.name}_{suffix}" for suffix in self.operator.output_names(self.parsed)]
+        return [self.output_name(index) for index in range(len(self._suffixes()))]
 
     def outputs(self) -> list[Entry]:
-        return [Entry(self, index) for index in range(len(self.output_names()))]
+        return [Entry(self, index) for index in range(self.output_count())]
 
     def mutated_positions(self) -> list[int]:
-        mutated = self.operator.mutated_inputs(self.parsed) if self.operator else ()
+        mutated = set(self.operator.mutated_inputs(self.parsed)) if self.operator else ()
         return [position for position, name in enumerate(self.input_names()) if name in mutated] if mutated else []
 
     def __repr__(self) -> str:
@@ -95,5 +155,5 @@ def substitute(heads: Sequence[Entry], replacements: Mapping[Node, Entry]) -> li
 
     for node in post_order(heads):
         if node not in replacements:
-            copies[node] = Node(node.operator, node.name, node.attrs, [copied(entry) for entry in node.inputs])
+            copies[node] = node.with_inputs([copied(entry) for entry in node.inputs])
     return [copied(entry) for entry in heads]

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from glueball.core.errors import MXNetError
-from glueball.graph.node import Entry, Node
+from glueball.graph.node import Entry, Node, is_annotation, is_attribute, stored_key
 from glueball.ops import OPERATORS, Operator
 from glueball.ops.attributes import to_text
 from mxnet._frontend.functions import arrange_inputs, split_arguments
@@ -13,26 +13,25 @@ from mxnet.name import NameManager
 
 TRAILING = ("name", "attr", "out")
 
-# Users write these bare, and graphs keep them between double underscores.
-HIDDEN_KEYS = ("ctx_group", "lr_mult", "wd_mult", "force_mirroring", "mirror_stage", "profiler_scope")
-
 
 class Heads:
     """The base of `Symbol`: some outputs of an operator graph."""
 
     __slots__ = ("__weakref__", "_heads")
 
-    def __init__(self, heads: Sequence[Entry]) -> None:
-        self._heads = list(heads)
-
-
-def stored_key(key: str) -> str:
-    return f"__{key}__" if key in HIDDEN_KEYS else key
+    def __init__(self, heads: Sequence[Entry] | None) -> None:
+        self._heads = list(heads or ())  # MXNet's pickles pass None, and then set the state
 
 
 def annotations(attr: Mapping[str, Any] | None) -> dict[str, str]:
     """The current scope's annotations and `attr`, as a node stores them."""
     return {stored_key(key): to_text(value) for key, value in AttrScope.current.get(attr).items()}
+
+
+def _none_means_default(operator: Operator, key: str) -> bool:
+    if key not in operator.attributes:
+        return key == operator.count_attribute
+    return operator.attributes[key].default is None or operator.parse_one(key, None) is not None
 
 
 def make_node(
@@ -45,18 +44,21 @@ def make_node(
     attr: Mapping[str, Any] | None = None,
 ) -> Node:
     """A named node. Each input that is not given becomes a variable named after the node."""
-    node = Node(operator, NameManager.current.get(name, hint.lower()), annotations(attr))
-    count = sum(entry is not None for entry in (*positional, *named.values()))
+    texts = annotations(attr)
+    if operator.attributes and (stray := [key for key in texts if not is_annotation(key)]):
+        operator.parse(dict(attributes) | {key: texts[key] for key in stray})  # MXNet could not load such a node
     for key, value in attributes.items():
-        if value is not None or key not in operator.attributes or operator.attributes[key].default is not None:
-            node.attrs[stored_key(key)] = to_text(value)
-    for key in [key for key, value in attributes.items() if value is None and key in operator.attributes]:
-        if operator.parse_one(key, None) is not None:  # None only stood for the default
-            node.attrs.pop(key, None)
+        if key == "subgraphs" or (value is None and _none_means_default(operator, key)):
+            continue
+        if not is_attribute(operator, key) and not is_annotation(stored_key(key)):
+            operator.parse({key: value})  # refuses it, and lists the attributes that there are
+        texts[stored_key(key)] = to_text(value)
+    node = Node(operator, NameManager.current.get(name, hint.lower()), texts, (), attributes.get("subgraphs", ()))
+    count = sum(entry is not None for entry in (*positional, *named.values()))
     if operator.count_attribute:
         node.attrs.setdefault(operator.count_attribute, str(count))
     names = operator.input_names(node.parsed, count)
-    inherited = {key: value for key, value in node.attrs.items() if key.startswith("__")}
+    inherited = {key: value for key, value in node.attrs.items() if is_annotation(key)}
     for input_name, entry in zip(names, arrange_inputs(operator, names, positional, named)):
         if entry is None:
             entry = Entry(Node(None, f"{node.name}_{input_name}", inherited))

@@ -1,13 +1,20 @@
 """`mx.sym`: computations as graphs, which are composed first and run later."""
 
-from typing import TYPE_CHECKING, Any
+import importlib
+from typing import Any
 
 from mxnet.symbol import _internal, contrib, image, linalg, op, random
 from mxnet.symbol.op import *
 
 # isort: split
+from mxnet.symbol.functions import *  # hand-written functions come last, and win over operators of their name
 from mxnet.symbol.symbol import Group, Symbol, Variable, var
 
-if TYPE_CHECKING:
+_LAZY_MODULES = {"np": "numpy", "numpy": "numpy", "npx": "numpy_extension", "numpy_extension": "numpy_extension"}
 
-    def __getattr__(name: str) -> Any: ...
+
+def __getattr__(name: str) -> Any:
+    if name not in _LAZY_MODULES:
+        raise AttributeError(f"module 'mxnet.symbol' has no attribute {name!r}")
+    globals()[name] = importlib.import_module(f"{__name__}.{_LAZY_MODULES[name]}")
+    return globals()[name]

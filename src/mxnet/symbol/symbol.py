@@ -1,17 +1,36 @@
 """The Symbol class, and variables."""
 
 import importlib
+import numbers
 from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any, NoReturn, Self
 
 from glueball.core.dtypes import CODE_OF, as_dtype
+from glueball.formats import symbol_json
+from glueball.formats.files import Path, replacing
+from glueball.formats.params import STORAGE_CODES
 from glueball.graph.inference import Inference
-from glueball.graph.node import Entry, Node, auxiliary_states, post_order, variables
+from glueball.graph.node import (
+    HIDDEN_KEYS,
+    Entry,
+    Node,
+    auxiliary_states,
+    is_annotation,
+    post_order,
+    stored_key,
+    substitute,
+    variables,
+)
+from glueball.graph.rewrites import without_amp_casts
 from glueball.ops.attributes import to_text
 from glueball.runtime.state import state
 from mxnet._frontend.fluent import add_fluent_methods
 from mxnet._frontend.symbolic import Heads, annotations, apply
-from mxnet.base import numeric_types
+from mxnet.base import MXNetError, NotImplementedForSymbol, numeric_types
+from mxnet.context import Context, current_context
+from mxnet.executor import Executor
+from mxnet.symbol import binding, inference
+from mxnet.symbol.text import describe
 
 
 def _binary(with_symbol: str, with_scalar: str, swapped: bool = False) -> Callable[..., Any]:
@@ -23,6 +42,20 @@ def _binary(with_symbol: str, with_scalar: str, swapped: bool = False) -> Callab
         raise TypeError(f"a Symbol combines with a Symbol or a number, not with {type(other).__name__}")
 
     return method
+
+
+def _needs_values(name: str) -> Callable[..., NoReturn]:
+    def method(self: "Symbol", *args: Any, **kwargs: Any) -> NoReturn:
+        """Not for a Symbol, which has no values: only an NDArray can do this."""
+        raise NotImplementedForSymbol(method, None, *args)
+
+    method.__name__ = name
+    return method
+
+
+def _listed_attrs(node: Node) -> dict[str, str]:
+    """A node's attributes and annotations, with the hidden keys under both spellings."""
+    return node.attrs | {key: node.attrs[stored_key(key)] for key in HIDDEN_KEYS if stored_key(key) in node.attrs}
 
 
 class Symbol(Heads):
@@ -53,7 +86,7 @@ class Symbol(Heads):
         return apply("abs", type(self), self)
 
     def __bool__(self) -> NoReturn:
-        raise TypeError("a Symbol has no value, so it cannot decide an `if`; use F.where or F.contrib.cond")
+        raise NotImplementedForSymbol(self.__bool__, "`if`; use F.where or F.contrib.cond")
 
     def __len__(self) -> int:
         return len(self._heads)
@@ -70,7 +103,40 @@ class Symbol(Heads):
             if names.count(index) != 1:
                 raise ValueError(f"there are {names.count(index)} outputs named {index!r}")
             index = names.index(index)
+        if not isinstance(index, numbers.Integral):
+            raise TypeError(f"a Symbol is indexed by an output's position or name, not by {type(index).__name__}")
+        if not -len(self._heads) <= int(index) < len(self._heads):
+            raise IndexError(f"there is no output {index} among {len(self._heads)}")
         return type(self)([self._heads[index]])
+
+    def __call__(self, *args: "Symbol", name: str | None = None, **kwargs: "Symbol") -> Self:
+        """A copy in which variables, chosen by position or by name, are replaced by other symbols."""
+        if args and kwargs:
+            raise TypeError("give the symbols to compose with by position or by name, not both")
+        if not all(isinstance(symbol, Symbol) and len(symbol) == 1 for symbol in (*args, *kwargs.values())):
+            raise TypeError("a variable can only be replaced by a Symbol with one output")
+        inputs = variables(self._heads)
+        if len(args) > len(inputs):
+            raise MXNetError(f"the symbol has {len(inputs)} variables, but {len(args)} replacements were given")
+        inference.require_names(kwargs, inputs)
+        chosen = dict(zip(inputs, args)) | {node: kwargs[node.name] for node in inputs if node.name in kwargs}
+        heads = substitute(self._heads, {node: symbol._heads[0] for node, symbol in chosen.items()})
+        if name and self._heads[0].node not in chosen:
+            heads[0].node.name = name
+        return type(self)(heads)
+
+    def __copy__(self) -> Self:
+        """Copies are deep, so that annotating one leaves the other alone."""
+        return type(self)(substitute(self._heads, {}))
+
+    def __deepcopy__(self, memo: Any) -> Self:
+        return self.__copy__()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (None,), {"handle": self.tojson(remove_amp_cast=False)}  # as MXNet pickles it
+
+    def __setstate__(self, pickled: dict[str, str]) -> None:
+        self._heads = symbol_json.loads(pickled["handle"], state.mode.np_shape, "a pickled Symbol")
 
     def __repr__(self) -> str:
         listed = self.name or f"group [{', '.join(entry.node.name for entry in self._heads)}]"
@@ -97,24 +163,161 @@ class Symbol(Heads):
         return [node.name for node in variables(self._heads)]
 
     def list_outputs(self) -> list[str]:
-        return [node.output_names()[index] for node, index in self._heads]
+        return [node.output_name(index) for node, index in self._heads]
 
     def get_internals(self) -> Self:
         """A group of every node's outputs."""
         return type(self)([entry for node in post_order(self._heads) for entry in node.outputs()])
 
+    def get_children(self) -> Self | None:
+        """A group of the inputs of this symbol's nodes; None if it has only variables."""
+        children = [entry for node in dict.fromkeys(entry.node for entry in self._heads) for entry in node.inputs]
+        return type(self)(children) if children else None
+
+    def attr(self, key: str) -> str | None:
+        """The text of one attribute or annotation of this symbol's node."""
+        return None if self.name is None else self._heads[0].node.attrs.get(stored_key(key))
+
+    def list_attr(self, recursive: bool = False) -> dict[str, str]:
+        """The attributes and annotations of this symbol's node."""
+        if recursive:
+            raise DeprecationWarning("list_attr(recursive=True) is gone; call attr_dict()")
+        return _listed_attrs(self._heads[0].node)
+
+    def attr_dict(self) -> dict[str, dict[str, str]]:
+        """`list_attr` of every node that has any, by the node's name."""
+        found: dict[str, dict[str, str]] = {}
+        for node in post_order(self._heads):
+            if node.attrs:
+                found.setdefault(node.name, {}).update(_listed_attrs(node))
+        return found
+
+    def _set_attr(self, **kwargs: str) -> None:
+        if self.name is None:
+            raise MXNetError("a group of several nodes cannot be annotated")
+        if not all(isinstance(value, str) for value in kwargs.values()):
+            raise ValueError("annotations must be strings")
+        self._heads[0].node.name = kwargs.pop("name", self.name)
+        self._heads[0].node.set_attrs({stored_key(key): value for key, value in kwargs.items()})
+
+    def _gen_atomic_symbol(self) -> Self:
+        """This symbol's operator and attributes on fresh variables, ready to be called with other inputs."""
+        node = self._heads[0].node
+        return type(self)(node.with_inputs([Entry(Node(None, name)) for name in node.input_names()]).outputs())
+
     def _infer(self, shapes: dict[str, Any], dtypes: dict[str, Any], with_dtypes: bool = True) -> Inference:
         """Inference from the shapes and dtypes of some variables, by name."""
-        inference = Inference(self._heads, state.mode)
-        named = variables(self._heads)
-        return inference.solve(
-            {node: inference.read_shape(shapes[node.name]) for node in named if node.name in shapes},
-            {node: as_dtype(dtypes[node.name]) for node in named if node.name in dtypes},
-            with_dtypes,
-        )
+        return inference.solve(self._heads, shapes, dtypes, with_dtypes)
 
-    def astype(self, dtype: Any, **kwargs: Any) -> Self:
+    def infer_shape(self, *args: Any, **kwargs: Any) -> Any:
+        """The shapes of the arguments, outputs and auxiliary states, from those of some arguments.
+
+        If one cannot be told, it warns and returns three Nones. Names that the symbol lacks are passed over,
+        so one set of shapes serves every part of a network.
+        """
+        return inference.shapes_of(self, args, kwargs, partial=False)
+
+    def infer_shape_partial(self, *args: Any, **kwargs: Any) -> Any:
+        """`infer_shape`, as far as it gets. Unknown is 0 or (), and with NumPy shapes -1 or None."""
+        return inference.shapes_of(self, args, kwargs, partial=True)
+
+    def infer_type(self, *args: Any, **kwargs: Any) -> Any:
+        """`infer_shape`, for dtypes."""
+        return inference.dtypes_of(self, args, kwargs, partial=False)
+
+    def infer_type_partial(self, *args: Any, **kwargs: Any) -> Any:
+        """`infer_type`, with None for what cannot be told."""
+        return inference.dtypes_of(self, args, kwargs, partial=True)
+
+    def bind(
+        self,
+        ctx: Context,
+        args: Any,
+        args_grad: Any = None,
+        grad_req: Any = "write",
+        aux_states: Any = None,
+        group2ctx: dict[str, Context] | None = None,
+        shared_exec: Executor | None = None,
+    ) -> Executor:
+        """An executor over the given arrays. Each collection is a list in the symbol's order, or a dict by name.
+
+        Only arguments with an array in `args_grad` get gradients. `shared_exec` is a hint that is not needed:
+        all executors draw their working memory from one pool.
+        """
+        return binding.bind(self, ctx, args, args_grad, grad_req, aux_states, group2ctx)
+
+    def simple_bind(
+        self,
+        ctx: Context,
+        grad_req: Any = "write",
+        type_dict: dict[str, Any] | None = None,
+        stype_dict: dict[str, str] | None = None,
+        group2ctx: dict[str, Context] | None = None,
+        shared_arg_names: Iterable[str] | None = None,
+        shared_exec: Executor | None = None,
+        shared_buffer: dict[str, Any] | None = None,
+        **kwargs: Any,
+    ) -> Executor:
+        """An executor over new arrays of zeros, sized from the shapes in `kwargs`.
+
+        The arguments in `shared_arg_names`, their gradients and the auxiliary states are those of `shared_exec`.
+        Other arrays reuse the memory in `shared_buffer` where it is large enough, and are otherwise added to it.
+        """
+        allocator = binding.Allocator(ctx, group2ctx, shared_arg_names, shared_exec, shared_buffer)
+        return binding.simple_bind(self, allocator, grad_req, kwargs, type_dict, stype_dict)
+
+    def eval(self, ctx: Context | None = None, **kwargs: Any) -> list[Any]:
+        """The outputs for these arrays, by variable name."""
+        return self.bind(ctx or current_context(), kwargs, aux_states=kwargs).forward()
+
+    def tojson(self, remove_amp_cast: bool = True) -> str:
+        """The text of a `-symbol.json` file; by default without the casts that mixed precision added."""
+        heads = without_amp_casts(self._heads) if remove_amp_cast else self._heads
+        return symbol_json.dumps(heads, state.mode.np_shape)
+
+    def save(self, fname: Path, remove_amp_cast: bool = True) -> None:
+        """Write `tojson` to a file. If that fails, an earlier file of the name stays whole."""
+        with replacing(fname) as file:
+            file.write(self.tojson(remove_amp_cast).encode())
+
+    def debug_str(self) -> str:
+        """Every node with its inputs and attributes."""
+        return describe(self._heads)
+
+    def gradient(self, wrt: Any) -> NoReturn:
+        """Not offered, as in MXNet 1.9.1: gradients come from `Executor.backward` and `autograd`."""
+        raise MXNetError("a gradient is not available as a Symbol; bind the symbol and call backward")
+
+    def astype(self, dtype: Any = None, **kwargs: Any) -> Self:
         return apply("cast", type(self), self, dtype=dtype, **kwargs)
+
+    def as_nd_ndarray(self) -> "Symbol":
+        return self
+
+    def as_np_ndarray(self) -> "Symbol":
+        """The same outputs, with the methods and arithmetic of `mx.np`."""
+        return importlib.import_module("mxnet.symbol.numpy")._Symbol(self._heads)
+
+    # A symbol has no memory to share, so `inplace` changes nothing; it is there for code written for arrays.
+    def expand_dims(self, axis: int, inplace: bool = False, **kwargs: Any) -> Self:
+        return apply("expand_dims", type(self), self, axis=axis, **kwargs)
+
+    def flatten(self, inplace: bool = False, **kwargs: Any) -> Self:
+        return apply("flatten", type(self), self, **kwargs)
+
+    def squeeze(self, axis: Any = None, inplace: bool = False, **kwargs: Any) -> Self:
+        return apply("squeeze", type(self), self, axis=axis, **kwargs)
+
+    def diag(self, k: int = 0, **kwargs: Any) -> Self:
+        return apply("diag", type(self), self, k=k, **kwargs)
+
+    as_in_context = _needs_values("as_in_context")
+    asnumpy = _needs_values("asnumpy")
+    asscalar = _needs_values("asscalar")
+    backward = _needs_values("backward")
+    copy = _needs_values("copy")
+    detach = _needs_values("detach")
+    wait_to_read = _needs_values("wait_to_read")
 
     if TYPE_CHECKING:
 
@@ -123,7 +326,6 @@ class Symbol(Heads):
 
 add_fluent_methods(Symbol, lambda: importlib.import_module("mxnet.symbol"))
 
-STORAGE_CODES = {"default": 0, "row_sparse": 1, "csr": 2}
 
 
 def var(
@@ -141,8 +343,10 @@ def var(
     if not isinstance(name, str):
         raise TypeError(f"a variable's name must be a string, not {type(name).__name__}")
     for key in kwargs:
-        if not (key.startswith("__") and key.endswith("__")):
+        if not is_annotation(key):
             raise ValueError(f"the annotation {key!r} must start and end with two underscores")
+    if stype is not None and stype not in STORAGE_CODES:
+        raise ValueError(f"stype must be one of {', '.join(STORAGE_CODES)}, not {stype!r}")
     known = {
         "__shape__": shape,
         "__lr_mult__": lr_mult,

@@ -1,0 +1,46 @@
+"""What this installation can do, under the names of MXNet's build options."""
+
+import importlib.util
+from typing import NamedTuple
+
+from glueball.backends import device_count
+
+# Programs test these to decide what they may call, so one is on only if its calls work as in such a build.
+_NEVER = """
+CUDNN NCCL CUDA_RTC TENSORRT CPU_SSE CPU_SSE2 CPU_SSE3 CPU_SSE4_1 CPU_SSE4_2 CPU_SSE4A CPU_AVX CPU_AVX2 OPENMP SSE
+F16C JEMALLOC BLAS_OPEN BLAS_ATLAS BLAS_MKL BLAS_APPLE MKLDNN CAFFE PROFILER DIST_KVSTORE CXX14 SIGNAL_HANDLER DEBUG
+TVM_OP
+""".split()  # noqa: SIM905
+
+
+class Feature(NamedTuple):
+    name: str
+    enabled: bool
+
+    def __repr__(self) -> str:
+        return f"{'✔' if self.enabled else '✖'} {self.name}"
+
+
+def feature_list() -> list[Feature]:
+    found = {
+        "CUDA": device_count("gpu") > 0,
+        "LAPACK": True,
+        "OPENCV": importlib.util.find_spec("cv2") is not None,
+        "INT64_TENSOR_SIZE": True,
+    }
+    return [Feature(*pair) for pair in (found | dict.fromkeys(_NEVER, False)).items()]
+
+
+class Features(dict[str, Feature]):
+    """Every feature, by name."""
+
+    def __init__(self) -> None:
+        super().__init__((feature.name, feature) for feature in feature_list())
+
+    def __repr__(self) -> str:
+        return str(list(self.values()))
+
+    def is_enabled(self, feature_name: str) -> bool:
+        if feature_name.upper() not in self:
+            raise RuntimeError(f"there is no feature {feature_name!r}; the features are: {', '.join(self)}")
+        return self[feature_name.upper()].enabled
