@@ -8,6 +8,7 @@ from mxnet.ndarray.op import *
 # isort: split
 from mxnet.ndarray.creation import *  # hand-written functions come last, and win over operators of their name
 from mxnet.ndarray.ndarray import NDArray, waitall
+from mxnet.ndarray.utils import load, load_frombuffer, save
 
 if TYPE_CHECKING:
 
