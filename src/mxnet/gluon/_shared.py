@@ -1,0 +1,82 @@
+"""What blocks and parameters both need: one lock for first calls, and word of changes to compiled graphs."""
+
+import os
+import threading
+import weakref
+from collections.abc import Iterable
+from typing import Any
+
+from mxnet.ndarray import NDArray
+from mxnet.symbol import Symbol
+
+
+class _FirstCall:
+    """Held while a block is traced or a deferred parameter is made, so that threads do either once."""
+
+    def __init__(self) -> None:
+        self.reset()
+
+    def reset(self) -> None:
+        self.lock = threading.RLock()
+
+
+first_call = _FirstCall()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=first_call.reset)
+
+
+class Dependents:
+    """The trace caches that a block or parameter went into. It tells them of changes, so calls need check nothing."""
+
+    __slots__ = ("_caches",)
+
+    def __init__(self) -> None:
+        self._caches: weakref.WeakSet[Any] | None = None
+
+    def add(self, cache: Any) -> None:
+        if self._caches is None:
+            self._caches = weakref.WeakSet()
+        self._caches.add(cache)
+
+    def invalidate(self, replaced: NDArray | None = None) -> None:
+        """Drop their graphs: all of them, or those that hold the array `replaced`."""
+        if self._caches:
+            with first_call.lock:
+                for cache in list(self._caches):
+                    if replaced is None or cache.holds(replaced):
+                        cache.clear()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Dependents, ()
+
+
+def is_numpy(value: Any) -> bool:
+    """Whether an array or symbol is of the `mx.np` kind."""
+    if type(value) in (NDArray, Symbol):
+        return False
+    from mxnet.numpy import ndarray
+    from mxnet.symbol.numpy import _Symbol
+
+    return isinstance(value, (ndarray, _Symbol))
+
+
+def array_class(numpy: bool) -> type[NDArray]:
+    if not numpy:
+        return NDArray
+    from mxnet.numpy import ndarray
+
+    return ndarray
+
+
+def some_of(names: Iterable[Any], limit: int = 6) -> str:
+    """Names for a message, with the middle of a long list left out."""
+    quoted = [repr(name) for name in names]
+    if len(quoted) > limit + 1:
+        quoted[limit // 2 : -limit // 2] = [f"… ({len(quoted) - limit} more)"]
+    return ", ".join(quoted) or "none"
+
+
+def publish(module: str, *classes: type) -> None:
+    """Give classes the module that users import them from, so that pickles do not name a file that may move."""
+    for cls in classes:
+        cls.__module__ = module

@@ -1,0 +1,107 @@
+"""Tracing trees with a Gluon 2 block: a run on recording arrays for each signature, or else plain Python."""
+
+import linecache
+import threading
+import traceback
+import warnings
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from glueball.backends import Device
+from glueball.graph.node import Entry, Node, variables
+from glueball.runtime.array import Spec
+from glueball.runtime.recorder import Recorder, Unrecordable
+from mxnet.context import Context
+from mxnet.gluon.block._nesting import Opaque, fill, template_of
+from mxnet.gluon.block._trace import Trace, input_names
+from mxnet.name import NameManager
+from mxnet.ndarray import NDArray
+
+_LIBRARIES = ("mxnet", "glueball", "numpy", "contextlib")
+
+
+class Signature(NamedTuple):
+    """All that a recording knows of a call's arguments."""
+
+    template: Any
+    arrays: tuple[tuple[type[NDArray], Spec], ...]
+    device: Device
+
+
+def record(block: Any, signature: Signature) -> Trace:
+    recorder = Recorder(signature.device, lambda name, hint: NameManager.current.get(name, hint))
+    inputs = [Node(None, name) for name in input_names(len(signature.arrays))]
+    results: list[NDArray] = []
+    with Context(*signature.device), recorder, block.name_scope():
+        if any(not _is_dense(cls) for cls, _ in signature.arrays):
+            recorder.refuse("is given a sparse array")
+        arrays = (recorder.array_for(Entry(node), spec, cls) for node, (cls, spec) in zip(inputs, signature.arrays))
+        try:
+            template = template_of(block._forward_arrays(fill(signature.template, arrays)), results)
+        except Opaque as kind:
+            recorder.refuse(f"returns a {kind}")
+        heads = [recorder.entry_of(result) for result in results]
+    needed = set(variables(heads))
+    used = [captured for captured in recorder.captured.values() if captured.variable in needed]
+    parameters = {node: owner for node, _, owner in used if owner is not None}
+    constants = {node: array for node, array, owner in used if owner is None}
+    recorder.captured.clear()  # an array that the code kept must not keep these alive
+    trace = Trace(heads, inputs, parameters, template, [type(result) for result in results], constants=constants)
+    trace.prepare(signature.device)
+    return trace
+
+
+def _is_dense(cls: type[NDArray]) -> bool:
+    return cls.stype is NDArray.stype or not cls.__module__.endswith("sparse")
+
+
+class Obstacle(NamedTuple):
+    """Why a block runs as plain Python, and the line of the user's code at which that showed."""
+
+    reason: str
+    filename: str
+    line: int
+
+    @classmethod
+    def from_error(cls, error: Exception) -> "Obstacle":
+        reason = str(error) if isinstance(error, Unrecordable) else f"cannot run without values ({error!r})"
+        frames = list(traceback.walk_tb(error.__traceback__))
+        users = [(frame, line) for frame, line in frames if _is_users(frame.f_globals.get("__name__", ""))]
+        return cls(reason, users[-1][0].f_code.co_filename, users[-1][1]) if users else cls(reason, "", 0)
+
+    def __str__(self) -> str:
+        source = linecache.getline(self.filename, self.line).strip()
+        place = f" at {self.filename}:{self.line}" if self.filename else ""
+        return f"its forward {self.reason}{place}" + (f": `{source}`" if source else "")
+
+
+def _is_users(module: str) -> bool:
+    return module.partition(".")[0] not in _LIBRARIES
+
+
+class _Reported(threading.local):
+    obstacles: set[Obstacle] | None = None
+
+
+_reported = _Reported()
+
+
+def run_and_warn(block: Any, obstacle: Obstacle, run: Callable[[], Any]) -> Any:
+    """`run()`, then a warning. Blocks below meet the same obstacle, and the innermost alone reports it.
+
+    If the code fails with values too, the user gets that error and no warning.
+    """
+    outer = _reported.obstacles
+    reported = _reported.obstacles = set() if outer is None else outer
+    try:
+        result = run()
+    finally:
+        _reported.obstacles = outer
+    if obstacle not in reported:
+        reported.add(obstacle)
+        message = f"{type(block).__name__} {block.name!r} runs as plain Python, its children compiled: {obstacle}"
+        if obstacle.filename:
+            warnings.warn_explicit(message, UserWarning, obstacle.filename, obstacle.line)
+        else:
+            warnings.warn(message, stacklevel=2)
+    return result

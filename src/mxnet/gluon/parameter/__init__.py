@@ -1,0 +1,13 @@
+"""Parameters, and dictionaries of them."""
+
+from mxnet.gluon._shared import publish
+from mxnet.gluon.parameter._dictionary import ParameterDict
+from mxnet.gluon.parameter._parameter import Constant, DeferredInitializationError, Parameter, _CopyOf
+from mxnet.ndarray import NDArray
+from mxnet.symbol import Symbol
+
+__all__ = ["Constant", "DeferredInitializationError", "Parameter", "ParameterDict", "tensor_types"]
+
+tensor_types = (Symbol, NDArray)
+
+publish(__name__, Constant, DeferredInitializationError, Parameter, ParameterDict, _CopyOf)
