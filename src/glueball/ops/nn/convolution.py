@@ -1,10 +1,10 @@
-"""Convolution in one to three dimensions."""
+"""Convolution and its transpose, in one to three dimensions."""
 
 from typing import Any, Literal
 
 from glueball.core import primitives as p
 from glueball.core.errors import require
-from glueball.core.extents import Shape, agree_shapes, is_known
+from glueball.core.extents import Extent, Shape, agree, agree_shapes, is_known
 from glueball.core.tensor import Tensor
 from glueball.ops.attributes import Ints
 from glueball.ops.record import operator
@@ -45,15 +45,26 @@ def add_channel_bias(x: Tensor, bias: Tensor | None) -> Tensor:
     return x + p.reshape(bias, (1, x.shape[1], *[1] * (x.ndim - 2)))
 
 
-def _sizes(at: Any, data: Shape, *_: Any) -> dict[str, Shape]:
+def _channels(at: Any, data: Shape) -> Extent:
     require(len(data) == len(at.kernel) + 2, f"kernel {at.kernel} needs {len(at.kernel) + 2}-d data, not {data}")
-    last = is_channels_last(at.layout)
-    channels = data[-1 if last else 1]
+    channels = data[-1 if is_channels_last(at.layout) else 1]
     divisible = at.num_group > 0 and (not is_known(channels) or channels % at.num_group == 0)
     require(divisible, f"num_group {at.num_group} must divide the {channels} channels of data {data}")
-    share = channels // at.num_group
-    weight = (at.num_filter, *at.kernel, share) if last else (at.num_filter, share, *at.kernel)
+    require(at.num_filter % at.num_group == 0, f"num_group {at.num_group} must divide num_filter {at.num_filter}")
+    return channels
+
+
+def _parameter_shapes(at: Any, first: Extent, second: Extent) -> dict[str, Shape]:
+    weight = (first, *at.kernel, second) if is_channels_last(at.layout) else (first, second, *at.kernel)
     return {"weight": weight, "bias": (at.num_filter,)}
+
+
+def _sizes(at: Any, data: Shape, *_: Any) -> dict[str, Shape]:
+    return _parameter_shapes(at, at.num_filter, _channels(at, data) // at.num_group)
+
+
+def _transposed_sizes(at: Any, data: Shape, *_: Any) -> dict[str, Shape]:
+    return _parameter_shapes(at, _channels(at, data), at.num_filter // at.num_group)
 
 
 @operator(
@@ -84,3 +95,57 @@ def convolution(
     data, weight = channels_first(data, layout), channels_first(weight, layout)
     agree_shapes(weight.shape[:1], (num_filter,), "the weight must hold num_filter filters")
     return in_layout(add_channel_bias(p.convolution(data, weight, window, num_group), bias), layout)
+
+
+def _transposed_geometry(window: p.Window, places: Shape, adj: Ints, target: Ints) -> tuple[p.Window, Shape]:
+    """The window and the extents of the convolution that has `places` as its result."""
+    rank = len(window.kernel)
+    require(len(places) == rank, f"kernel {window.kernel} needs {rank + 2}-d data")
+    reach = [
+        (count - 1) * stride + (kernel - 1) * dilation + 1
+        for count, kernel, stride, dilation in zip(places, window.kernel, window.stride, window.dilation)
+    ]
+    if any(target):
+        surplus = [whole - wanted for whole, wanted in zip(reach, per_axis(target, 0, rank, "target_shape"))]
+        fits = min(target) > 0 and all(one >= 0 for one in surplus if is_known(one))
+        require(fits, f"target_shape {target} must be positive and within {tuple(reach)}, which the kernel reaches")
+        before, after = tuple((one + 1) // 2 for one in surplus), tuple(one // 2 for one in surplus)
+        return window._replace(before=before, after=after), target
+    adj = per_axis(adj, 0, rank, "adj")
+    below_stride = all(0 <= extra < stride for extra, stride in zip(adj, window.stride))
+    require(below_stride, f"adj {adj} must be at least 0 and less than the stride {window.stride}")
+    space = tuple(whole - 2 * pad + extra for whole, pad, extra in zip(reach, window.before, adj))
+    require(all(extent > 0 for extent in space if is_known(extent)), f"pad {window.before} leaves no output")
+    return window, space
+
+
+@operator("Deconvolution", "_npx_deconvolution", optional={"bias": lambda at: not at.no_bias}, sizes=_transposed_sizes)
+def deconvolution(
+    data: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    *,
+    kernel: Ints,
+    stride: Ints = (),
+    dilate: Ints = (),
+    pad: Ints = (),
+    adj: Ints = (),
+    target_shape: Ints = (),
+    num_filter: int,
+    num_group: int = 1,
+    workspace: int = 512,
+    no_bias: bool = True,
+    cudnn_tune: Tuning | None = None,
+    cudnn_off: bool = False,
+    layout: Layout | None = None,
+) -> Tensor:
+    """The transpose of a convolution: each element adds its multiple of the kernel to the output, `stride` apart.
+
+    `pad` is cut from both ends of the output and `adj` is added to the far one; `target_shape` replaces the two.
+    The weight is (channels, num_filter / num_group, *kernel), with its second axis last if the channels are last.
+    """
+    data, weight = channels_first(data, layout), channels_first(weight, layout)
+    window, space = _transposed_geometry(window_of(kernel, stride, dilate, pad), data.shape[2:], adj, target_shape)
+    output = p.convolution_data_gradient(data, weight, window, num_group, space)
+    agree(output.shape[1], num_filter, "the weight must hold num_filter / num_group filters for each channel")
+    return in_layout(add_channel_bias(output, bias), layout)

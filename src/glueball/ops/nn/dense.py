@@ -9,9 +9,12 @@ from glueball.core.tensor import Tensor
 from glueball.ops.record import operator
 
 
-def _sizes(at: Any, data: Shape, *_: Any) -> dict[str, Shape]:
+def _sizes(at: Any, data: Shape, weight: Shape | None, bias: Shape | None = None) -> dict[str, Shape]:
     require(data, "the data needs at least one axis")
-    return {"weight": (at.num_hidden, size_of(data[1:]) if at.flatten else data[-1]), "bias": (at.num_hidden,)}
+    return {
+        "weight": (at.num_hidden, size_of(data[1:]) if at.flatten else data[-1]),
+        "bias": (at.num_hidden, 1) if bias and len(bias) == 2 else (at.num_hidden,),  # a column can be row-sparse
+    }
 
 
 @operator("FullyConnected", "_npx_fully_connected", optional={"bias": lambda at: not at.no_bias}, sizes=_sizes)

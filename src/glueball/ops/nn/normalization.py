@@ -1,13 +1,14 @@
-"""Batch and layer normalization."""
+"""Normalization within each sample."""
 
-from typing import Any
+import functools
+from typing import Any, Literal
 
 from glueball.core import primitives as p
-from glueball.core.dtypes import DType, float16, float32, float64
-from glueball.core.extents import Shape, agree_shapes, normalize_axis, size_of
+from glueball.core.errors import require
+from glueball.core.extents import Shape, agree_shapes, is_known, normalize_axis, size_of
 from glueball.core.tensor import Tensor
-from glueball.ops import context
-from glueball.ops.record import Updated, operator
+from glueball.ops.nn.checks import real
+from glueball.ops.record import operator
 
 Axes = tuple[int, ...]
 
@@ -22,32 +23,6 @@ def moments(x: Tensor, axes: Axes) -> tuple[Tensor, Tensor]:
     """The mean and the biased variance, with the axes kept. Sound for data far from 0."""
     mean = p.mean(x, axes, keepdims=True)
     return mean, p.mean((x - mean) ** 2, axes, keepdims=True)
-
-
-def _moments_in_one_pass(x: Tensor, axes: Axes) -> tuple[Tensor, Tensor]:
-    """`moments` for batches too large to read twice: float64 has the digits that E[x²] - E[x]² cancels."""
-    if x.dtype == float64:
-        return moments(x, axes)
-    wide = p.cast(x, float64)
-    mean = p.mean(wide, axes, keepdims=True)
-    variance = p.maximum(p.mean(wide * wide, axes, keepdims=True) - mean * mean, 0)
-    return p.cast(mean, x.dtype), p.cast(variance, x.dtype)
-
-
-def _normalized_by_batch(x: Tensor, gamma: Tensor, beta: Tensor, axes: Axes, eps: float) -> Tensor:
-    def parts(x: Tensor) -> tuple[Tensor, Tensor]:
-        mean, variance = _moments_in_one_pass(x, axes)
-        return x - mean, 1 / p.sqrt(variance + eps)
-
-    def gradient(g: Tensor, out: Tensor, x: Tensor, gamma: Tensor, beta: Tensor) -> tuple[Tensor, ...]:
-        centered, inverse = parts(x)
-        count = size_of(x.shape[axis] for axis in axes)
-        of_beta = p.reduce_sum(g, axes, keepdims=True)
-        of_gamma = p.reduce_sum(g * centered, axes, keepdims=True) * inverse
-        return (g - of_beta / count - centered * (of_gamma * inverse / count)) * (gamma * inverse), of_gamma, of_beta
-
-    centered, inverse = parts(x)
-    return p.with_gradient(centered * (gamma * inverse) + beta, [x, gamma, beta], gradient)
 
 
 def standardized(x: Tensor, axes: Axes, eps: float) -> Tensor:
@@ -65,89 +40,99 @@ def standardized(x: Tensor, axes: Axes, eps: float) -> Tensor:
     return p.with_gradient(parts(x)[0], [x], gradient)
 
 
-def _per_channel(*names: str) -> Any:
+def per_channel(*names: str) -> Any:
     def sizes(at: Any, data: Shape, *_: Any) -> dict[str, Shape]:
-        return dict.fromkeys(names, (data[normalize_axis(at.axis, len(data))],))
+        return dict.fromkeys(names, (data[normalize_axis(getattr(at, "axis", 1), len(data))],))
 
     return sizes
 
 
-_BATCH_PARAMETERS = ("gamma", "beta", "moving_mean", "moving_var")
+def _statistics(x: Tensor, axes: Axes, eps: float) -> list[Tensor]:
+    """The mean and the deviation as further outputs, which are for inspection and pass no gradient."""
+    mean, variance = moments(p.stop_gradient(x), axes)
+    return [mean, p.sqrt(variance + eps)]
 
 
-def _full_precision_parameters(at: Any, first: DType) -> dict[str, DType]:
-    return dict.fromkeys(_BATCH_PARAMETERS, float32 if first == float16 else first)
+def _outputs(at: Any) -> Any:
+    return ("output", "mean", "std") if at.output_mean_var else 1
 
 
-BATCH_NORM_RULES: dict[str, Any] = {
-    "outputs": lambda at: ("output", "mean", "var") if at.output_mean_var else 1,
-    "sizes": _per_channel(*_BATCH_PARAMETERS),
-    "dtypes": _full_precision_parameters,
-    "mutates": ("moving_mean", "moving_var"),
-    "mutates_in": "backward",
-    "initializers": {"moving_mean": '["zero", {}]', "moving_var": '["one", {}]'},
-}
-
-
-@operator("BatchNorm", "BatchNorm_v1", "_npx_batch_norm", **BATCH_NORM_RULES)
-def batch_norm(
-    data: Tensor,
-    gamma: Tensor,
-    beta: Tensor,
-    moving_mean: Tensor,
-    moving_var: Tensor,
-    *,
-    eps: float = 1e-3,
-    momentum: float = 0.9,
-    fix_gamma: bool = True,
-    use_global_stats: bool = False,
-    output_mean_var: bool = False,
-    axis: int = 1,
-    cudnn_off: bool = False,
-    min_calib_range: float | None = None,
-    max_calib_range: float | None = None,
-) -> Updated:
-    """Normalize each channel by the batch's statistics in training, and by the moving ones otherwise.
-
-    The backward pass moves the statistics towards the batch's. `fix_gamma` scales by 1 instead of `gamma`.
-    `output_mean_var` adds the mean and the reciprocal of the standard deviation as outputs.
-    """
-    axis = normalize_axis(axis, data.ndim)
-    others = tuple(index for index in range(data.ndim) if index != axis)
-    x = p.widen(data)
-    scale, shift, mean, variance = (along(one, x, axis) for one in (gamma, beta, moving_mean, moving_var))
-    if fix_gamma:
-        scale = p.ones_like(scale)
-    updates = {}
-    if context.is_training() and not use_global_stats:
-        output = _normalized_by_batch(x, scale, shift, others, eps)
-        old = {"moving_mean": (mean, moving_mean), "moving_var": (variance, moving_var)}
-        mean, variance = _moments_in_one_pass(x, others)
-        for (name, (before, stored)), batch in zip(old.items(), (mean, variance)):
-            updates[name] = p.cast(p.reshape(before * momentum + batch * (1 - momentum), stored.shape), stored.dtype)
-    else:
-        mean, variance = p.stop_gradient(mean), p.stop_gradient(variance)
-        output = (x - mean) * (scale / p.sqrt(variance + eps)) + shift
-    outputs = [p.cast(output, data.dtype)]
-    if output_mean_var:
-        outputs += [p.cast(p.reshape(one, gamma.shape), gamma.dtype) for one in (mean, 1 / p.sqrt(variance + eps))]
-    return Updated(outputs, **updates)
-
-
-@operator(
-    "LayerNorm",
-    "_npx_layer_norm",
-    outputs=lambda at: ("output", "mean", "std") if at.output_mean_var else 1,
-    sizes=_per_channel("gamma", "beta"),
-)
+@operator("LayerNorm", "_npx_layer_norm", outputs=_outputs, sizes=per_channel("gamma", "beta"))
 def layer_norm(
     data: Tensor, gamma: Tensor, beta: Tensor, *, axis: int = -1, eps: float = 1e-5, output_mean_var: bool = False
 ) -> list[Tensor]:
     """Normalize each line along `axis`, then scale and shift it. `output_mean_var` adds the mean and the deviation."""
     axis = normalize_axis(axis, data.ndim)
-    x = p.widen(data)
+    x = real(data)
     outputs = [standardized(x, (axis,), eps) * along(gamma, x, axis) + along(beta, x, axis)]
     if output_mean_var:
-        mean, variance = moments(x, (axis,))
-        outputs += [mean, p.sqrt(variance + eps)]
+        outputs += _statistics(x, (axis,), eps)
     return [p.cast(output, data.dtype) for output in outputs]
+
+
+@operator("InstanceNorm", sizes=per_channel("gamma", "beta"))
+def instance_norm(data: Tensor, gamma: Tensor, beta: Tensor, *, eps: float = 1e-3) -> Tensor:
+    """Normalize each channel of each sample over its positions, then scale and shift it by channel."""
+    require(data.ndim >= 3, "the data must be (batch, channels, positions ...)")
+    x = real(data)
+    return p.cast(standardized(x, tuple(range(2, x.ndim)), eps) * along(gamma, x, 1) + along(beta, x, 1), data.dtype)
+
+
+def _group_sizes(at: Any, data: Shape, *parameters: Shape | None) -> dict[str, Shape]:
+    given = [shape for shape in parameters if shape is not None and is_known(*shape)]
+    return dict.fromkeys(("gamma", "beta"), given[0] if given else (at.num_groups,))
+
+
+@operator("GroupNorm", outputs=_outputs, sizes=_group_sizes)
+def group_norm(
+    data: Tensor, gamma: Tensor, beta: Tensor, *, num_groups: int = 1, eps: float = 1e-5, output_mean_var: bool = False
+) -> list[Tensor]:
+    """Normalize each of `num_groups` groups of a sample's channels, then scale and shift it.
+
+    `gamma` and `beta` have an element for each group or, as in MXNet 2, for each channel. `output_mean_var` adds the
+    mean and the deviation, as (batch, num_groups).
+    """
+    require(data.ndim >= 2, "the data must be (batch, channels, ...)")
+    batch, channels = data.shape[:2]
+    divides = num_groups > 0 and (not is_known(channels) or channels % num_groups == 0)
+    require(divides, f"num_groups {num_groups} must divide the {channels} channels")
+    x = real(data)
+    groups = p.reshape(x, (batch, num_groups, channels // num_groups * size_of(data.shape[2:])))
+    unit = standardized(groups, (2,), eps)
+    if gamma.shape != (num_groups,):
+        unit = p.reshape(unit, x.shape)
+    outputs = [p.reshape(unit * along(gamma, unit, 1) + along(beta, unit, 1), x.shape)]
+    if output_mean_var:
+        outputs += [p.squeeze(one, 2) for one in _statistics(groups, (2,), eps)]
+    return [p.cast(output, data.dtype) for output in outputs]
+
+
+@operator("L2Normalization", same_shape=True)
+def l2_normalization(
+    data: Tensor, *, eps: float = 1e-10, mode: Literal["channel", "instance", "spatial"] = "instance"
+) -> Tensor:
+    """Divide by sqrt(sum of squares + eps), of each sample, across the channels, or of each channel (`spatial`)."""
+    first = 2 if mode == "spatial" else 1
+    require(data.ndim > first or (mode, data.ndim) == ("instance", 1), f"mode {mode} needs {first + 1} dimensions")
+    x = real(data)
+    squares = p.reduce_sum(x * x, 1 if mode == "channel" else range(first, x.ndim), keepdims=True)
+    return p.cast(x / p.sqrt(squares + eps), data.dtype)
+
+
+@operator("LRN", same_shape=True)
+def local_response_normalization(
+    data: Tensor, *, alpha: float = 1e-4, beta: float = 0.75, knorm: float = 2, nsize: int
+) -> Tensor:
+    """Divide by (knorm + alpha / nsize * sum of squares over the `nsize` nearest channels) ** beta."""
+    require(data.ndim >= 2, "the data must be (batch, channels, ...)")
+    require(nsize > 0 and nsize % 2, f"nsize must be odd and positive, not {nsize}")
+
+    def neighbourhood(x: Tensor) -> Tensor:
+        padded = p.pad(x, [(nsize // 2,) * 2 if axis == 1 else (0, 0) for axis in range(x.ndim)])
+        return functools.reduce(p.add, (p.slice_axis(padded, 1, start, x.shape[1]) for start in range(nsize)))
+
+    x = real(data)
+    squares = x * x
+    # The sum is its own transpose, which saves the gradient a padded copy for each neighbour.
+    total = p.with_gradient(neighbourhood(squares), [squares], lambda g, out, x: (neighbourhood(g),))
+    return p.cast(x * (knorm + alpha / nsize * total) ** -beta, data.dtype)

@@ -11,6 +11,7 @@ from glueball.core.errors import require
 from glueball.core.extents import Shape, size_of
 from glueball.core.tensor import Tensor
 from glueball.ops.attributes import Ints
+from glueball.ops.nn.checks import real
 from glueball.ops.nn.convolution import Layout, channels_first, in_layout, window_of
 from glueball.ops.record import operator
 
@@ -42,7 +43,15 @@ def _divisor(window: p.Window, declared: Ints, space: Shape, count_pad: bool, dt
     return p.constant(functools.reduce(np.multiply.outer, counts), dtype)
 
 
-@operator("Pooling", "Pooling_v1", "_npx_pooling")
+def _root(total: Tensor, degree: int) -> Tensor:
+    """The real root, with the sign of `total`. At 0 its gradient is 0, so that a window of zeros gives no NaN."""
+    if degree == 1:
+        return total
+    magnitude = p.where(p.equal(total, 0), 1, p.absolute(total))
+    return p.sign(total) * (p.sqrt(magnitude) if degree == 2 else magnitude ** (1 / degree))
+
+
+@operator("Pooling", "_npx_pooling")
 def pooling(
     data: Tensor,
     *,
@@ -63,6 +72,8 @@ def pooling(
     """
     require(3 <= data.ndim <= 5, "the data must have 3 to 5 dimensions")
     x = channels_first(data, layout)
+    if pool_type in ("avg", "lp"):
+        x = real(x)
     if pool_type == "lp":
         require(p_value is not None and p_value > 0, "pool_type='lp' needs a positive p_value")
         x = x**p_value
@@ -75,4 +86,28 @@ def pooling(
         pooled = p.max_pool(x, window) if pool_type == "max" else p.sum_pool(x, window)
         if pool_type == "avg":
             pooled = pooled / _divisor(window, declared.before, x.shape[2:], count_include_pad is not False, x.dtype)
-    return in_layout(pooled ** (1 / p_value) if pool_type == "lp" and p_value else pooled, layout)
+    if pool_type == "lp" and p_value:
+        pooled = _root(pooled, p_value)
+    return in_layout(p.cast(pooled, data.dtype), layout)
+
+
+@operator("Pooling_v1")
+def pooling_v1(
+    data: Tensor,
+    *,
+    kernel: Ints = (),
+    pool_type: Literal["max", "avg", "sum"] = "max",
+    global_pool: bool = False,
+    pooling_convention: Literal["valid", "full"] = "valid",
+    stride: Ints = (),
+    pad: Ints = (),
+) -> Tensor:
+    """The older `Pooling`: its padding is zeros, which can be the maximum, and a mean always divides by the kernel."""
+    if global_pool:
+        return pooling(data, pool_type=pool_type, global_pool=True)
+    window = window_of(kernel, stride, (), pad)
+    require(data.ndim == len(kernel) + 2, f"kernel {kernel} needs {len(kernel) + 2}-d data")
+    padded = p.pad(real(data), [(0, 0), (0, 0), *zip(window.before, window.after)])
+    kind: Literal["max", "sum"] = "max" if pool_type == "max" else "sum"
+    pooled = pooling(padded, kernel=kernel, pool_type=kind, pooling_convention=pooling_convention, stride=stride)
+    return p.cast(pooled / size_of(kernel) if pool_type == "avg" else pooled, data.dtype)
