@@ -1,0 +1,5 @@
+"""`mx.nd.npx`: the functions of `mx.npx`, as `F.npx` in a `hybrid_forward` that gets arrays."""
+
+from mxnet.numpy import _mirror
+
+_mirror.mirror("mxnet.numpy_extension", globals(), for_symbols=False)
