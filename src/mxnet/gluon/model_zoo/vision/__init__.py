@@ -20,6 +20,6 @@ from mxnet.gluon.model_zoo.vision.vgg import *
 def get_model(name: str, **kwargs: Any) -> HybridBlock:
     """A network by its name, such as "resnet50_v1" or "mobilenetv2_1.0".
 
-    `classes` sets the number of outputs. `pretrained=True` loads the published weights from the folder `root` onto `ctx`.
+    `classes` sets the number of outputs. `pretrained=True` loads published weights from `root` onto `ctx`.
     """
     return _parts.look_up(_parts.MODELS, name.lower(), "the model")(**kwargs)

@@ -1,0 +1,6 @@
+"""Data sets, the samplers that order them, and the loader that makes batches of them."""
+
+from mxnet.gluon.data import dataloader, dataset, sampler, vision
+from mxnet.gluon.data.dataloader import *
+from mxnet.gluon.data.dataset import *
+from mxnet.gluon.data.sampler import *

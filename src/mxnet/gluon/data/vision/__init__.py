@@ -1,0 +1,3 @@
+"""Data tools for images."""
+
+from mxnet.gluon.data.vision import transforms

@@ -1,0 +1,220 @@
+"""Crops, resizes, flips and rotations."""
+
+import math
+import random
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from mxnet import ndarray
+from mxnet.base import numeric_types
+from mxnet.gluon._flavour import flavoured
+from mxnet.gluon.block import Block, HybridBlock
+from mxnet.gluon.data.vision.transforms.pipeline import ImageOperator
+
+__all__ = [
+    "CenterCrop",
+    "CropResize",
+    "RandomFlipLeftRight",
+    "RandomFlipTopBottom",
+    "RandomResizedCrop",
+    "RandomRotation",
+    "Resize",
+    "Rotate",
+]
+
+Size = int | Sequence[int]
+Box = tuple[int, int, int, int]  # left, top, width, height
+
+_BILINEAR, _BICUBIC, _AREA, _BY_DIRECTION, _AT_RANDOM = 1, 2, 3, 9, 10
+_CROP_ATTEMPTS = 10
+
+
+class RandomFlipLeftRight(ImageOperator):
+    """Mirrors half of all images sideways."""
+
+    def __init__(self) -> None:
+        super().__init__("random_flip_left_right")
+
+
+class RandomFlipTopBottom(ImageOperator):
+    """Turns half of all images upside down, by mirroring."""
+
+    def __init__(self) -> None:
+        super().__init__("random_flip_top_bottom")
+
+
+class Resize(ImageOperator):
+    """Resizes an image or a batch. With `keep_ratio`, one number is the new length of the shorter side."""
+
+    def __init__(self, size: Size, keep_ratio: bool = False, interpolation: int = 1) -> None:
+        super().__init__("resize", size=size, keep_ratio=keep_ratio, interp=interpolation)
+
+
+class CropResize(HybridBlock):
+    """Cuts out the rectangle whose top left corner is (`x`, `y`), and resizes it if `size` is given."""
+
+    def __init__(
+        self, x: int, y: int, width: int, height: int, size: Size | None = None, interpolation: int | None = None
+    ) -> None:
+        super().__init__()
+        self._box = {"x": x, "y": y, "width": width, "height": height}
+        self._size = size
+        self._interpolation = _BILINEAR if interpolation is None else interpolation
+
+    def hybrid_forward(self, F: Any, x: Any) -> Any:
+        image = flavoured(F, x).image
+        cropped = image.crop(x, **self._box)
+        return image.resize(cropped, size=self._size, interp=self._interpolation) if self._size else cropped
+
+
+class _Crop(Block):
+    """Cuts out the box that `_box` picks for an image, and brings it to one size."""
+
+    def __init__(self, size: Any, interpolation: int) -> None:
+        super().__init__()
+        self._size = (size, size) if isinstance(size, numeric_types) else tuple(size)
+        if len(self._size) != 2 or min(self._size) < 1:
+            raise ValueError(f"size must be one positive number or (width, height), not {size!r}")
+        self._interpolation = interpolation
+
+    def _box(self, width: int, height: int) -> Box:
+        """The middle of the image: of the wanted size if that fits, or else as large as fits in the same proportions."""
+        box_width, box_height = self._size
+        if box_height > height:
+            box_width, box_height = box_width * height / box_height, height
+        if box_width > width:
+            box_width, box_height = width, box_height * width / box_width
+        box_width, box_height = max(int(box_width), 1), max(int(box_height), 1)
+        return (width - box_width) // 2, (height - box_height) // 2, box_width, box_height
+
+    def _method(self, width: int, height: int) -> int:
+        if self._interpolation == _AT_RANDOM:
+            return random.randrange(5)
+        if self._interpolation == _BY_DIRECTION:
+            growth = (self._size[0] - width, self._size[1] - height)
+            return _BICUBIC if min(growth) > 0 else _AREA if max(growth) < 0 else _BILINEAR
+        return self._interpolation
+
+    def forward(self, x: Any) -> Any:
+        if x.ndim != 3:
+            raise ValueError(f"{type(self).__name__} takes one image of (height, width, channels), not shape {x.shape}")
+        left, top, width, height = self._box(x.shape[1], x.shape[0])
+        cropped = x[top : top + height, left : left + width]
+        if (width, height) == self._size:
+            return cropped
+        return flavoured(ndarray, x).image.resize(cropped, size=self._size, interp=self._method(width, height))
+
+
+class CenterCrop(_Crop):
+    """The middle `size` of an image, enlarged if the image is too small.
+
+    Here `interpolation` may also be 9, for bicubic when enlarging and area when shrinking, or 10, for any at random.
+    """
+
+    def __init__(self, size: Size, interpolation: int = 1) -> None:
+        super().__init__(size, interpolation)
+
+
+class RandomResizedCrop(_Crop):
+    """A random box, resized to `size`. Its share of the area lies in `scale`, and its width over height in `ratio`.
+
+    If no such box is found in ten attempts, this acts as `CenterCrop`.
+    """
+
+    def __init__(
+        self, size: Size, scale: Any = (0.08, 1.0), ratio: Sequence[float] = (3 / 4, 4 / 3), interpolation: int = 1
+    ) -> None:
+        super().__init__(size, interpolation)
+        self._scale = (scale, 1.0) if isinstance(scale, numeric_types) else scale
+        self._log_ratio = [math.log(bound) for bound in ratio]
+
+    def _box(self, width: int, height: int) -> Box:
+        for _ in range(_CROP_ATTEMPTS):
+            side = math.sqrt(random.uniform(*self._scale) * width * height)
+            stretch = math.exp(random.uniform(*self._log_ratio) / 2)
+            box_width, box_height = round(side * stretch), round(side / stretch)
+            if 0 < box_width <= width and 0 < box_height <= height:
+                return (
+                    random.randint(0, width - box_width),
+                    random.randint(0, height - box_height),
+                    box_width,
+                    box_height,
+                )
+        return super()._box(width, height)
+
+
+class _Rotation(Block):
+    def __init__(self, zoom_in: bool, zoom_out: bool) -> None:
+        if zoom_in and zoom_out:
+            raise ValueError("zoom_in and zoom_out exclude each other")
+        super().__init__()
+        self._zoom_in, self._zoom_out = zoom_in, zoom_out
+
+    def _degrees(self, count: int) -> np.ndarray | None:
+        """The angles for `count` images, or None to leave them as they are."""
+        raise NotImplementedError
+
+    def _grid(self, degrees: np.ndarray, height: int, width: int) -> np.ndarray:
+        """Where each output pixel is read from, as `BilinearSampler` wants it."""
+        radians = np.radians(degrees).reshape(-1, 1, 1)
+        cos, sin = np.cos(radians), np.sin(radians)
+        zoom = np.maximum(abs(cos) + abs(sin) * height / width, abs(cos) + abs(sin) * width / height)
+        zoom = zoom if self._zoom_out else 1 / zoom if self._zoom_in else 1
+        half_height, half_width = (height - 1) / 2, (width - 1) / 2
+        rows, columns = np.arange(height)[:, None] - half_height, np.arange(width) - half_width
+        across = zoom * (columns * cos - rows * sin) / (half_width or 1)
+        down = zoom * (columns * sin + rows * cos) / (half_height or 1)
+        return np.stack([across, down], axis=1)
+
+    def forward(self, x: Any) -> Any:
+        if x.dtype != np.float32:
+            raise TypeError(f"only float32 images can be rotated, not {np.dtype(x.dtype)}; apply ToTensor first")
+        if x.ndim not in (3, 4):
+            raise ValueError(f"rotation takes (channels, height, width) or a batch of those, not shape {x.shape}")
+        batch = x.reshape((-1, *x.shape[-3:]))
+        degrees = self._degrees(len(batch))
+        if degrees is None:
+            return x
+        grid = ndarray.array(self._grid(degrees, *x.shape[-2:]), ctx=x.ctx, dtype=np.float32)
+        return flavoured(ndarray, x).BilinearSampler(batch, grid).reshape(x.shape)
+
+
+class Rotate(_Rotation):
+    """Turns a float32 image or batch, channels first, anticlockwise: by one angle, or by one for each image.
+
+    `zoom_in` enlarges it until no empty corner shows, and `zoom_out` shrinks it until none of it is cut off.
+    """
+
+    def __init__(self, rotation_degrees: Any, zoom_in: bool = False, zoom_out: bool = False) -> None:
+        super().__init__(zoom_in, zoom_out)
+        self._angles = np.asarray(rotation_degrees).astype(np.float64).ravel()
+
+    def _degrees(self, count: int) -> np.ndarray:
+        if len(self._angles) not in (1, count):
+            raise ValueError(f"there are {len(self._angles)} angles for {count} images")
+        return np.broadcast_to(self._angles, count)
+
+
+class RandomRotation(_Rotation):
+    """With probability `rotate_with_proba`, turns each image as `Rotate` does, by degrees within `angle_limits`."""
+
+    def __init__(
+        self,
+        angle_limits: Sequence[float],
+        zoom_in: bool = False,
+        zoom_out: bool = False,
+        rotate_with_proba: float = 1.0,
+    ) -> None:
+        if len(angle_limits) != 2 or angle_limits[0] >= angle_limits[1]:
+            raise ValueError(f"angle_limits must be a lower and a higher angle, not {angle_limits!r}")
+        if not 0 <= rotate_with_proba <= 1:
+            raise ValueError(f"rotate_with_proba is a probability, and cannot be {rotate_with_proba}")
+        super().__init__(zoom_in, zoom_out)
+        self._limits, self._probability = angle_limits, rotate_with_proba
+
+    def _degrees(self, count: int) -> np.ndarray | None:
+        if random.random() >= self._probability:
+            return None
+        return np.array([random.uniform(*self._limits) for _ in range(count)])
