@@ -80,7 +80,7 @@ class _Crop(Block):
         self._interpolation = interpolation
 
     def _box(self, width: int, height: int) -> Box:
-        """The middle of the image: of the wanted size if that fits, or else as large as fits in the same proportions."""
+        """The middle of the image: of the wanted size, or else as large as fits in the same proportions."""
         box_width, box_height = self._size
         if box_height > height:
             box_width, box_height = box_width * height / box_height, height
