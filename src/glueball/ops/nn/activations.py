@@ -4,9 +4,9 @@ import math
 from typing import Any, Literal
 
 from glueball.core import primitives as p
-from glueball.core.dtypes import float32
+from glueball.core.dtypes import float32, is_float
 from glueball.core.errors import require
-from glueball.core.extents import Shape, agree_shapes, broadcast_shapes, normalize_axes
+from glueball.core.extents import Shape, agree_shapes, broadcast_shapes, is_known, normalize_axes
 from glueball.core.tensor import Tensor
 from glueball.ops import context
 from glueball.ops.attributes import Ints
@@ -41,13 +41,15 @@ def activation(data: Tensor, *, act_type: Literal["relu", "sigmoid", "softrelu",
 
 
 def _slope_sizes(at: Any, data: Shape, gamma: Shape | None = None) -> dict[str, Shape]:
-    return {"gamma": data[1:2] or data} if gamma is None else {}
+    is_open = gamma is None or (len(gamma) == 1 and not is_known(*gamma))
+    return {"gamma": data[1:2] or data} if is_open else {}
 
 
 @operator(
     "LeakyReLU",
     "_npx_leaky_relu",
     optional={"gamma": lambda at: at.act_type == "prelu"},
+    outputs=lambda at: ("output", "mask") if at.act_type == "rrelu" else 1,
     sizes=_slope_sizes,
     initializers={"gamma": '["Constant", {"value": 0.25}]'},
 )
@@ -59,13 +61,14 @@ def leaky_relu(
     slope: float = 0.25,
     lower_bound: float = 0.125,
     upper_bound: float = 0.334,
-) -> Tensor:
+) -> Tensor | list[Tensor]:
     """Rectifiers that keep part of a negative input.
 
     Its factor is `slope` (leaky), the learned `gamma` (prelu), or drawn between the bounds in training and their
-    mean otherwise (rrelu). `elu` gives slope * (exp(x) - 1) there, and `selu` a fixed multiple of that.
-    `gelu` is x times the normal distribution function of x.
+    mean otherwise (rrelu, whose second output holds the factors). `elu` gives slope * (exp(x) - 1) there, and `selu`
+    a fixed multiple of that. `gelu` is x times the normal distribution function of x.
     """
+    require(is_float(data.dtype), f"the data must be floating point, not {data.dtype}")
     factor: Any = slope
     if act_type == "gelu":
         return 0.5 * data * (1 + p.erf(data * math.sqrt(0.5)))
@@ -78,7 +81,8 @@ def leaky_relu(
         agree_shapes(broadcast_shapes(data.shape, factor.shape), data.shape, "gamma must broadcast to the data")
     elif act_type == "rrelu":
         share = p.random_uniform(context.random_key(), data.shape, data.dtype) if context.is_training() else 0.5
-        factor = lower_bound + (upper_bound - lower_bound) * share
+        factor = p.full(data.shape, lower_bound + (upper_bound - lower_bound) * share, data.dtype)
+        return [p.where(data > 0, data, data * factor), factor]
     return p.where(data > 0, data, data * factor)
 
 
@@ -99,6 +103,7 @@ def dropout(
 def dropped(x: Tensor, rate: float, shared_axes: Ints = ()) -> Tensor:
     if rate == 0:
         return x
+    require(is_float(x.dtype), f"the data must be floating point, not {x.dtype}")
     shared = normalize_axes(shared_axes, x.ndim)
     shape = [1 if axis in shared else extent for axis, extent in enumerate(x.shape)]
     kept = p.random_uniform(context.random_key(), shape, float32) >= rate

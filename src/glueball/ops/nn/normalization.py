@@ -123,13 +123,17 @@ def l2_normalization(
 def local_response_normalization(
     data: Tensor, *, alpha: float = 1e-4, beta: float = 0.75, knorm: float = 2, nsize: int
 ) -> Tensor:
-    """Divide by (knorm + alpha / nsize * sum of squares over the `nsize` nearest channels) ** beta."""
+    """Divide by (knorm + alpha / nsize * sum of squares over the `nsize` nearest channels) ** beta.
+
+    The channels lie evenly on both sides, so an even `nsize` sums over one fewer.
+    """
     require(data.ndim >= 2, "the data must be (batch, channels, ...)")
-    require(nsize > 0 and nsize % 2, f"nsize must be odd and positive, not {nsize}")
+    require(nsize > 0, f"nsize must be positive, not {nsize}")
+    reach = (nsize - 1) // 2
 
     def neighbourhood(x: Tensor) -> Tensor:
-        padded = p.pad(x, [(nsize // 2,) * 2 if axis == 1 else (0, 0) for axis in range(x.ndim)])
-        return functools.reduce(p.add, (p.slice_axis(padded, 1, start, x.shape[1]) for start in range(nsize)))
+        padded = p.pad(x, [(reach, reach) if axis == 1 else (0, 0) for axis in range(x.ndim)])
+        return functools.reduce(p.add, (p.slice_axis(padded, 1, start, x.shape[1]) for start in range(2 * reach + 1)))
 
     x = real(data)
     squares = x * x

@@ -6,7 +6,7 @@ from typing import Any, Literal
 from glueball.core import primitives as p
 from glueball.core.dtypes import int32
 from glueball.core.errors import require
-from glueball.core.extents import Shape, agree_shapes, normalize_axis, size_of
+from glueball.core.extents import Shape, agree_shapes, normalize_axis
 from glueball.core.tensor import Tensor
 from glueball.ops.attributes import DType
 from glueball.ops.nn.checks import as_indices, real
@@ -104,11 +104,8 @@ _without_length("softmin", lambda x, axis: softmax_of(-x, axis), "The softmax of
 
 @operator("SoftmaxActivation", same_shape=True)
 def softmax_activation(data: Tensor, *, mode: Literal["channel", "instance"] = "instance") -> Tensor:
-    """The softmax over each sample flattened (`instance`), or over axis 1 at each position (`channel`)."""
-    require(data.ndim >= 2, "the data must be (batch, channels, ...)")
-    x = real(data)
-    x = p.reshape(x, (x.shape[0], size_of(x.shape[1:]))) if mode == "instance" else x
-    return p.cast(p.reshape(softmax_of(x, 1), data.shape), data.dtype)
+    """The softmax over the last axis (`instance`), or over axis 1 (`channel`)."""
+    return _apply(softmax_of, data, -1 if mode == "instance" else 1, None, None)
 
 
 @operator("softmax_cross_entropy", sizes=lambda at, data, label: {"label": data[:1]})
