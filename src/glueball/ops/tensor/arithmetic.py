@@ -4,11 +4,13 @@ from collections.abc import Callable
 from typing import Any
 
 from glueball.core import primitives as p
-from glueball.core.dtypes import boolean
+from glueball.core.dtypes import boolean, float64, is_float
+from glueball.core.errors import require
 from glueball.core.extents import agree_shapes
 from glueball.core.tensor import Tensor
 from glueball.ops.attributes import Scalar
 from glueball.ops.record import operator
+from glueball.ops.tensor.unary import in_floats
 
 Formula = Callable[[Any, Any], Tensor]
 
@@ -18,11 +20,13 @@ def modulo(a: Any, b: Any) -> Tensor:
     return p.where(p.equal(b, 0), 0, a % b)
 
 
+@in_floats
 def hypot(a: Tensor, b: Any) -> Tensor:
     """Scaled by the larger side, so that the squares neither overflow nor vanish."""
     larger = p.stop_gradient(p.maximum(p.absolute(a), p.absolute(b)))
     scale = p.where(p.equal(larger, 0) | p.equal(larger, float("inf")), 1, larger)
-    return scale * p.sqrt((a / scale) ** 2 + (b / scale) ** 2)
+    first, second = a / scale, b / scale
+    return scale * p.sqrt(first * first + second * second)
 
 
 def _truth(x: Tensor) -> Tensor:
@@ -31,7 +35,19 @@ def _truth(x: Tensor) -> Tensor:
 
 def _as_number(predicate: Formula) -> Formula:
     """`nd` answers with 0 and 1 in the operands' dtype."""
-    return lambda a, b: p.cast(predicate(a, b), a.dtype)
+
+    def answer(a: Tensor, b: Tensor) -> Tensor:
+        if not b.weak:
+            return p.cast(predicate(a, b), a.dtype)
+        # A number is rounded as float data was. Integers are converted instead, or 0 would equal 0.5 and 256.
+        common = a.dtype if is_float(a.dtype) else b.dtype
+        return p.cast(predicate(p.cast(a, common), p.cast(b, common)), a.dtype)
+
+    return answer
+
+
+def _promoted(data: Tensor, is_int: bool) -> Tensor:
+    return data if is_int or is_float(data.dtype) else p.cast(data, float64)
 
 
 def _family(formula: Formula, doc: str, same: str, broadcast: str, scalar: str, reflected: str = "") -> None:
@@ -45,16 +61,16 @@ def _family(formula: Formula, doc: str, same: str, broadcast: str, scalar: str, 
         return formula(lhs, rhs)
 
     def with_scalar(data: Tensor, *, scalar: Scalar = 1, is_int: bool = True) -> Tensor:
-        return formula(data, scalar)
+        return formula(_promoted(data, is_int), scalar)
 
     def scalar_first(data: Tensor, *, scalar: Scalar = 1, is_int: bool = True) -> Tensor:
-        return formula(scalar, data)
+        return formula(scalar, _promoted(data, is_int))
 
     forms: list[tuple[Callable[..., Tensor], str, str]] = [
         (same_shape, same, "for arrays of one shape"),
         (broadcasting, broadcast, "with broadcasting"),
-        (with_scalar, scalar, "for an array and a number, which takes the array's dtype"),
-        (scalar_first, reflected, "for a number and an array, whose dtype it takes"),
+        (with_scalar, scalar, "for an array and a number, in the array's dtype (float64 for integers unless `is_int`)"),
+        (scalar_first, reflected, "for a number and an array, in its dtype (float64 for integers unless `is_int`)"),
     ]
     for body, names, form in forms:
         if names:
@@ -64,19 +80,21 @@ def _family(formula: Formula, doc: str, same: str, broadcast: str, scalar: str, 
 
 # fmt: off
 _family(lambda a, b: a + b, "The sum", "elemwise_add _add _plus _Plus _grad_add", "broadcast_add broadcast_plus",
-        "_plus_scalar _PlusScalar")
+        "_plus_scalar _PlusScalar _scatter_plus_scalar")
 _family(lambda a, b: a - b, "The difference", "elemwise_sub _sub _minus _Minus", "broadcast_sub broadcast_minus",
-        "_minus_scalar _MinusScalar", "_rminus_scalar _RMinusScalar")
+        "_minus_scalar _MinusScalar _scatter_minus_scalar", "_rminus_scalar _RMinusScalar")
 _family(lambda a, b: a * b, "The product", "elemwise_mul _mul _Mul", "broadcast_mul", "_mul_scalar _MulScalar")
-_family(lambda a, b: a / b, "The quotient (truncated for integers)", "elemwise_div _div _Div", "broadcast_div",
-        "_div_scalar _DivScalar", "_rdiv_scalar _RDivScalar")
+_family(lambda a, b: a / b, "The quotient (truncated for integers)", "elemwise_div _div _Div _scatter_elemwise_div",
+        "broadcast_div", "_div_scalar _DivScalar", "_rdiv_scalar _RDivScalar")
 _family(modulo, "The remainder with the divisor's sign", "_mod _Mod", "broadcast_mod", "_mod_scalar _ModScalar",
         "_rmod_scalar _RModScalar")
 _family(lambda a, b: a**b, "The power", "_power _Power", "broadcast_power", "_power_scalar _PowerScalar",
         "_rpower_scalar _RPowerScalar")
-_family(p.maximum, "The larger", "_maximum _Maximum", "broadcast_maximum", "_maximum_scalar _MaximumScalar")
-_family(p.minimum, "The smaller", "_minimum _Minimum", "broadcast_minimum", "_minimum_scalar _MinimumScalar")
-_family(hypot, "The hypotenuse", "_hypot _Hypot", "broadcast_hypot", "_hypot_scalar _HypotScalar")
+_family(p.maximum, "The larger", "_maximum _Maximum", "broadcast_maximum _npi_maximum",
+        "_maximum_scalar _MaximumScalar _npi_maximum_scalar")
+_family(p.minimum, "The smaller", "_minimum _Minimum", "broadcast_minimum _npi_minimum",
+        "_minimum_scalar _MinimumScalar _npi_minimum_scalar")
+_family(hypot, "The hypotenuse", "_hypot _Hypot", "broadcast_hypot", "_hypot_scalar _HypotScalar _npi_hypot_scalar")
 
 _family(_as_number(p.equal), "1 where equal, else 0", "_equal _Equal", "broadcast_equal",
         "_equal_scalar _EqualScalar")
@@ -102,8 +120,18 @@ _family(_as_number(lambda a, b: _truth(a) ^ _truth(b)), "1 where just one is 0, 
 @operator("add_n", "ElementWiseSum", same_shape=True, count_attribute="num_args")
 def add_n(*args: Tensor) -> Tensor:
     """The sum of any number of arrays of one shape."""
+    require(args, "there must be at least one input")
     total = args[0]
     for term in args[1:]:
         agree_shapes(total.shape, term.shape, "the operands must have the same shape")
         total = total + term
     return total
+
+
+@operator("where")
+def where(condition: Tensor, x: Tensor, y: Tensor) -> Tensor:
+    """`x` where `condition` is not 0, else `y`. A condition with one axis chooses whole rows."""
+    shape = agree_shapes(x.shape, y.shape, "x and y must have the same shape")
+    rule = "the condition must have the shape of x, or one element for each of its rows"
+    agree_shapes(condition.shape, shape[:1] if condition.ndim == 1 else shape, rule)
+    return p.where(p.reshape(condition, (*condition.shape, *[1] * (x.ndim - condition.ndim))), x, y)

@@ -7,7 +7,7 @@ from glueball.core.dtypes import float32, int64, is_float
 from glueball.core.errors import require
 from glueball.core.extents import Extent, agree, agree_shapes, normalize_axis, size_of
 from glueball.core.tensor import Tensor
-from glueball.ops.attributes import DType
+from glueball.ops.attributes import DType, Number
 from glueball.ops.record import operator
 
 
@@ -18,7 +18,7 @@ def as_positions(indices: Tensor, extent: Extent, mode: str) -> Tensor:
         indices = p.minimum(p.widen(indices), 2.0**62)
     positions = p.cast(indices, int64)
     if mode == "raise":
-        return p.where(positions < 0, positions + extent, positions)
+        return p.where((positions < 0) & (positions >= -extent), positions + extent, positions)
     return p.clip(positions, 0, extent - 1) if mode == "clip" else positions % extent
 
 
@@ -66,3 +66,41 @@ def embedding(
 
     vectors = p.take(weight, rows, 0)
     return p.with_gradient(vectors, [weight, rows], sparse_gradient) if sparse_grad else vectors
+
+
+@operator("batch_take")
+def batch_take(a: Tensor, indices: Tensor) -> Tensor:
+    """`a[i, indices[i]]` for each row of a matrix. Indices outside it are clipped."""
+    require(a.ndim >= 2, "a must have at least 2 dimensions")
+    agree(indices.size, size_of(a.shape[:-1]), "there must be one index for each row")
+    return p.reshape(pick(a, indices), indices.shape)
+
+
+@operator("fill_element_0index")
+def fill_element(lhs: Tensor, mhs: Tensor, rhs: Tensor) -> Tensor:
+    """The matrix `lhs`, with `mhs[i]` in column `rhs[i]` of each row."""
+    require(lhs.ndim == 2, "lhs must be a matrix")
+    for vector in (mhs, rhs):
+        agree_shapes(vector.shape, lhs.shape[:1], "mhs and rhs must have one element for each row")
+    return p.where(_is_at(rhs, lhs.shape[1]), p.expand_dims(mhs, 1), lhs)
+
+
+def _is_at(indices: Tensor, depth: Extent) -> Tensor:
+    return p.equal(p.expand_dims(p.cast(indices, int64), -1), p.iota(depth))
+
+
+@operator("one_hot", "_npx_one_hot")
+def one_hot(
+    indices: Tensor, *, depth: int, on_value: Number = 1, off_value: Number = 0, dtype: DType = float32
+) -> Tensor:
+    """For each index, `depth` elements: `on_value` at the index, if it is among them, and `off_value` elsewhere."""
+    require(depth >= 0, "depth cannot be negative")
+    return p.where(_is_at(indices, depth), p.constant(on_value, dtype), p.constant(off_value, dtype))
+
+
+@operator("_onehot_encode")
+def one_hot_like(lhs: Tensor, rhs: Tensor) -> Tensor:
+    """`one_hot` of the vector `lhs`, in the shape and dtype of the matrix `rhs`."""
+    require(rhs.ndim == 2, "rhs must be a matrix")
+    agree_shapes(lhs.shape, rhs.shape[:1], "there must be one index for each row")
+    return p.cast(_is_at(lhs, rhs.shape[1]), rhs.dtype)

@@ -1,4 +1,4 @@
-"""Operators that change only the shape."""
+"""Operators that change only the shape, or the order of the axes."""
 
 from collections.abc import Sequence
 
@@ -6,6 +6,7 @@ from glueball.core import primitives as p
 from glueball.core.errors import require
 from glueball.core.extents import Extent, Shape, agree, size_of
 from glueball.core.tensor import Tensor
+from glueball.ops import context
 from glueball.ops.attributes import Ints
 from glueball.ops.record import operator
 
@@ -51,8 +52,8 @@ def reshape(
     into the two extents that follow. With `reverse`, the codes are matched from the right. The older
     `target_shape` infers its 0, and takes its first extent from the data if `keep_highest` is set.
     """
-    require(shape or target_shape, "give the new shape")
-    if not shape:
+    require(shape or target_shape or context.is_np_shape(), "give the new shape")
+    if target_shape and not shape:
         extents = [INFER if extent == 0 else extent for extent in target_shape]
         return p.reshape(data, [data.shape[0], *extents[1:]] if keep_highest else extents)
     order = -1 if reverse else 1
@@ -92,3 +93,45 @@ def reshape_like(
     shape = list(lhs.shape)
     shape[lhs_begin:lhs_end] = rhs.shape[rhs_begin:rhs_end]
     return p.reshape(lhs, shape)
+
+
+@operator("SwapAxis", "swapaxes", "_npi_swapaxes")
+def swap_axes(data: Tensor, *, dim1: int = 0, dim2: int = 0) -> Tensor:
+    """The array with two axes exchanged."""
+    return p.swap_axes(data, dim1, dim2)
+
+
+@operator("squeeze")
+def squeeze(data: Tensor, *, axis: Ints | None = None) -> Tensor:
+    """The array without the given axes of extent 1, or without all of them."""
+    return p.squeeze(data, [at for at, extent in enumerate(data.shape) if int(extent) == 1] if axis is None else axis)
+
+
+def _check_blocks(data: Tensor, block_size: int) -> None:
+    require(data.ndim == 4, "the data must be (batch, channels, height, width)")
+    require(block_size > 0, "block_size must be positive")
+
+
+def _divided(extent: Extent, divisor: int, what: str) -> Extent:
+    agree(extent // divisor * divisor, extent, f"{what} must be a multiple of {divisor}")
+    return extent // divisor
+
+
+@operator("depth_to_space")
+def depth_to_space(data: Tensor, *, block_size: int) -> Tensor:
+    """Spread channels over square blocks of pixels. The channels are read as (block row, block column, channel)."""
+    _check_blocks(data, block_size)
+    batch, channels, height, width = data.shape
+    channels = _divided(channels, block_size**2, "the number of channels")
+    blocks = p.transpose(p.reshape(data, (batch, block_size, block_size, channels, height, width)), (0, 3, 4, 1, 5, 2))
+    return p.reshape(blocks, (batch, channels, height * block_size, width * block_size))
+
+
+@operator("space_to_depth")
+def space_to_depth(data: Tensor, *, block_size: int) -> Tensor:
+    """Fold square blocks of pixels into channels: the inverse of `depth_to_space`."""
+    _check_blocks(data, block_size)
+    batch, channels = data.shape[:2]
+    height, width = (_divided(extent, block_size, "each of height and width") for extent in data.shape[2:])
+    blocks = p.transpose(p.reshape(data, (batch, channels, height, block_size, width, block_size)), (0, 3, 5, 1, 2, 4))
+    return p.reshape(blocks, (batch, channels * block_size**2, height, width))

@@ -1,0 +1,67 @@
+"""Operators that pass values on: in another dtype, with another gradient, or as they are."""
+
+from typing import Literal
+
+from glueball.core import primitives as p
+from glueball.core.dtypes import is_float
+from glueball.core.errors import require
+from glueball.core.extents import agree_shapes
+from glueball.core.tensor import Tensor
+from glueball.ops.attributes import DType
+from glueball.ops.record import operator
+
+
+@operator("_copy", "identity", "_copyto", "_CrossDeviceCopy", same_shape=True)
+def identity(data: Tensor) -> Tensor:
+    """A copy of the array."""
+    return data
+
+
+@operator("_identity_with_attr_like_rhs", same_shape=True)
+def identity_like(lhs: Tensor, rhs: Tensor) -> Tensor:
+    """A copy of `lhs`. In a graph, `rhs` lends it its shape."""
+    agree_shapes(lhs.shape, rhs.shape, "the operands must have the same shape")
+    return lhs
+
+
+@operator("BlockGrad", "stop_gradient", same_shape=True)
+def block_gradient(data: Tensor) -> Tensor:
+    """A copy of the array, through which no gradient passes."""
+    return p.stop_gradient(data)
+
+
+@operator("make_loss", same_shape=True)
+def make_loss(data: Tensor) -> Tensor:
+    """A copy of the array that starts a backward pass: its gradient is 1, whatever arrives from above."""
+    return p.with_gradient(data, [data], lambda g, out, data: (p.ones_like(data),))
+
+
+@operator("cast_storage", same_shape=True)
+def cast_storage(data: Tensor, *, stype: Literal["csr", "default", "row_sparse"]) -> Tensor:
+    """The same values in the storage type `stype`."""
+    require(stype == "default", f"a result of storage type {stype!r} is not supported here")
+    return data
+
+
+@operator("Cast", "cast", "_npx_cast", "_npi_cast", same_shape=True)
+def cast(data: Tensor, *, dtype: DType) -> Tensor:
+    """The elements in another dtype. Floats are truncated, and integers wrap."""
+    return p.cast(data, dtype)
+
+
+@operator("amp_cast", same_shape=True)
+def amp_cast(data: Tensor, *, dtype: DType) -> Tensor:
+    """`cast`, under the name by which mixed precision marks the conversions that it inserted."""
+    return p.cast(data, dtype)
+
+
+@operator(
+    "amp_multicast",
+    inputs=lambda at: [f"data_{index}" for index in range(at.num_outputs)],
+    outputs=lambda at: at.num_outputs,
+)
+def amp_multicast(*data: Tensor, num_outputs: int, cast_narrow: bool = False) -> list[Tensor]:
+    """The float arrays in the widest of their dtypes, or the narrowest with `cast_narrow`. Other arrays pass."""
+    require(num_outputs > 0, "num_outputs must be positive")
+    dtypes = sorted((x.dtype for x in data if is_float(x.dtype)), key=lambda dtype: dtype.itemsize)
+    return [p.cast(x, dtypes[0 if cast_narrow else -1]) if is_float(x.dtype) else x for x in data]
