@@ -1,0 +1,1 @@
+"""The update rules of the optimizers, and the operators that apply them."""

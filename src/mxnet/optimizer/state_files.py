@@ -1,0 +1,143 @@
+"""Optimizer states as bytes: MXNet's pickles, read without running anything that they name."""
+
+import collections
+import io
+import pickle
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from glueball.backends import CPU
+from glueball.core.dtypes import as_dtype
+from glueball.formats import params
+from glueball.runtime.array import Array, Spec
+from mxnet.base import MXNetError
+from mxnet.lr_scheduler import LRScheduler
+from mxnet.ndarray.ndarray import NDArray
+from mxnet.optimizer.base import Optimizer
+
+_PROTOCOL = 4
+
+
+class _Writer(pickle.Pickler):
+    def reducer_override(self, value: Any) -> Any:
+        if not isinstance(value, Array):
+            return NotImplemented
+        encoded = io.BytesIO()
+        params.write_one(encoded, value._data, np_shape=False)
+        return NDArray, (None,), {"handle": bytearray(encoded.getbuffer())}
+
+
+# The stand-ins below take the place of what a pickle names, and check what they are given.
+
+
+class _ArrayStandIn(NDArray):
+    __slots__ = ()
+
+    def __init__(self, handle: None) -> None:
+        pass
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        values = stored = params.read_one(state["handle"], "an array")
+        if isinstance(stored, params.Sparse):  # the states of a row-sparse weight, which are dense here
+            if stored.stype != "row_sparse":
+                raise pickle.UnpicklingError(f"a state of storage type {stored.stype} is not supported")
+            values = np.zeros(stored.shape, stored.values.dtype)
+            values[stored.indices[0]] = stored.values
+        assert isinstance(values, np.ndarray)
+        self._data = values
+        self._spec, self._base, self._entry, self._version = Spec.of(values.shape, values.dtype, CPU), None, None, 0
+        self.__class__ = NDArray  # type: ignore[assignment]
+
+
+class _DTypeStandIn:
+    """Admits numbers only. An array of objects would turn a file's bytes into pointers."""
+
+    def __init__(self, code: str, *flags: Any) -> None:
+        self.dtype = as_dtype(code)
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        self.dtype = self.dtype.newbyteorder(state[1])
+
+
+class _NumPyStandIn(np.ndarray):
+    def __setstate__(self, state: Any) -> None:
+        version, shape, described, column_major, data = state
+        super().__setstate__((version, shape, _checked(described, _DTypeStandIn).dtype, column_major, bytes(data)))
+
+
+def _checked(value: Any, kind: type) -> Any:
+    if not isinstance(value, kind):
+        raise pickle.UnpicklingError(f"a {type(value).__name__} stands where it does not belong")
+    return value
+
+
+def _numpy_scalar(described: Any, data: bytes) -> Any:
+    return np.frombuffer(data, _checked(described, _DTypeStandIn).dtype)[0]
+
+
+def _bytes_from(content: Any = b"", encoding: str = "latin-1") -> bytes:
+    return content.encode("latin-1") if isinstance(content, str) else _checked(content, bytes)
+
+
+_ADMITTED: dict[str, Any] = {
+    "mxnet.ndarray.ndarray.NDArray": _ArrayStandIn,
+    "mxnet.ndarray.NDArray": _ArrayStandIn,
+    "mxnet.ndarray.sparse.RowSparseNDArray": _ArrayStandIn,
+    "numpy.dtype": _DTypeStandIn,
+    "numpy.ndarray": None,  # only ever an argument of `_reconstruct`
+    "numpy.core.multiarray._reconstruct": lambda *unused: _NumPyStandIn(0),
+    "numpy.core.multiarray.scalar": _numpy_scalar,
+    f"{__name__}._NumPyStandIn": None,
+    "builtins.bytearray": _bytes_from,
+    "_codecs.encode": _bytes_from,
+    "collections.OrderedDict": collections.OrderedDict,
+    "collections.defaultdict": collections.defaultdict,
+    **{f"builtins.{kind.__name__}": kind for kind in (int, float, list, dict, set, frozenset)},
+}
+
+
+def _family(root: type) -> Iterator[type]:
+    yield root
+    for child in root.__subclasses__():
+        yield from _family(child)
+
+
+class _Reader(pickle.Unpickler):
+    def find_class(self, module: str, name: str) -> Any:
+        """Imports nothing: a user's optimizer or scheduler must already be defined."""
+        module = {"__builtin__": "builtins", "mxnet.optimizer": "mxnet.optimizer.optimizer"}.get(module, module)
+        path = f"{module.replace('numpy._core', 'numpy.core')}.{name}"
+        if path in _ADMITTED:
+            return _ADMITTED[path]
+        found = [
+            kind for kind in (*_family(Optimizer), *_family(LRScheduler))
+            if (kind.__module__, kind.__qualname__) == (module, name)
+        ]  # fmt: skip
+        if found:
+            current = vars(sys.modules[module]).get(name) if module in sys.modules else None
+            return current if current in found else found[-1]  # a notebook may define a class several times
+        raise pickle.UnpicklingError(
+            f"they name {path}, but only arrays, plain data, and subclasses of Optimizer and LRScheduler "
+            "that are already imported are admitted"
+        )
+
+
+def dumps(content: Any) -> bytes:
+    file = io.BytesIO()
+    _Writer(file, _PROTOCOL).dump(content)
+    return file.getvalue()
+
+
+def loads(data: bytes) -> tuple[dict[Any, Any], Optimizer | None]:
+    """The states, and the optimizer if it was saved with them."""
+    try:
+        content = _Reader(io.BytesIO(data)).load()
+    except Exception as error:  # a damaged pickle fails in any way at all
+        raise MXNetError(f"the optimizer states cannot be loaded: {error or type(error).__name__}") from None
+    states, optimizer = content if isinstance(content, tuple) and len(content) == 2 else (content, None)
+    if not isinstance(states, dict) or not isinstance(optimizer, Optimizer | None):
+        raise MXNetError(f"the optimizer states cannot be loaded: the data is a {type(content).__name__}")
+    return states, optimizer
