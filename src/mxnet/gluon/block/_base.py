@@ -121,9 +121,12 @@ class Block:
         collected.update({k: v for k, v in self._own_parameters().items() if not select or re.match(select, k)})
         seen = set(collected.values())
         for child in self._children.values():
-            found = {k: v for k, v in child.collect_params(select).items() if v not in seen}
-            collected.update(found)
-            seen.update(found.values())
+            for key, parameter in child.collect_params(select).items():
+                if parameter not in seen:
+                    while key in collected and not parameter._is_listed:  # copies of a block share its prefix
+                        key += "_"
+                    collected.update({key: parameter})
+                    seen.add(parameter)
         return collected
 
     def _warn_of_hidden_blocks(self) -> None:

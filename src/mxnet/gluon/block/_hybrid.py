@@ -227,12 +227,15 @@ class HybridBlock(Block):
             for parameter, dtype in _symbolic.inferred_dtypes(heads, arrays, parameters).items():
                 parameter.cast(dtype.type)
 
+    def _trace_for_export(self) -> Trace:
+        return self._traces.for_export(self)
+
     def export(self, path: Any, epoch: int = 0, remove_amp_cast: bool = True) -> tuple[str, str]:
         """Write `path-symbol.json` and `path-NNNN.params`, for `SymbolBlock.imports`, and return their names.
 
         The block must be hybridized, and have been called. The input is named "data", or several "data0", "data1" …
         """
-        _, graph, arrays = self._traces.for_export(self).exported()
+        _, graph, arrays = self._trace_for_export().exported()
         graph_file, arrays_file = f"{os.fspath(path)}-symbol.json", f"{os.fspath(path)}-{epoch:04d}.params"
         graph.save(graph_file, remove_amp_cast=remove_amp_cast)
         write_arrays(arrays_file, arrays)

@@ -48,7 +48,7 @@ class SymbolBlock(HybridBlock):
         self._reg_params = {name[start:]: parameter for name, parameter in self._params.items()}
 
     def _declare_parameters(self, inputs: Sequence[Node]) -> None:
-        heads = [entry for output in self._outputs for entry in output._heads]
+        heads = self._heads
         nodes = post_order(heads)
         variables = [node for node in nodes if node.operator is None]
         if sparse := [node.name for node in variables if node.attrs.get("__storage_type__", "0") not in _DENSE]:
@@ -63,7 +63,8 @@ class SymbolBlock(HybridBlock):
             if node.name not in self._input_names and self._params._find(node.name) is None:
                 dtype = dtypes.get(Entry(node)) or _declared_dtype(node)
                 grad_req = "null" if node in states else "write"
-                self._params.get(node.name, grad_req=grad_req, dtype=dtype.type, allow_deferred_init=True)
+                parameter = self._params.get(node.name, grad_req=grad_req, dtype=dtype.type, allow_deferred_init=True)
+                parameter._var = Symbol([Entry(Node(None, node.name, node.attrs))])  # these may tell its shape
 
     @staticmethod
     def imports(
@@ -85,12 +86,28 @@ class SymbolBlock(HybridBlock):
         return block
 
     def __repr__(self) -> str:
-        graph = Symbol([entry for output in self._outputs for entry in output._heads])
+        graph = Symbol(self._heads)
         return f"{type(self).__name__}(\n{graph} : {len(self._input_names)} -> {len(graph._heads)}\n)"
 
     def reset_ctx(self, ctx: Any) -> None:
         """Move the parameters to other contexts."""
         self.collect_params().reset_ctx(ctx)
+
+    def cast(self, dtype: Any) -> None:
+        """Convert the parameters to `dtype`. Those of batch normalization do not go below float32."""
+        self._clear_cached_op()
+        is_half = np.dtype(dtype) == np.float16
+        norms = [node for node in post_order(self._heads) if node.operator and "BatchNorm" in node.operator.name]
+        kept_wide = {entry.node.name for node in norms for entry in node.inputs[1:]} if is_half else ()
+        for name, parameter in self._params.items():
+            parameter.cast("float32" if name in kept_wide else dtype)
+
+    @property
+    def _heads(self) -> list[Entry]:
+        return [entry for output in self._outputs for entry in output._heads]
+
+    def _trace_for_export(self) -> Trace:
+        return self._trace_symbols((), self._in_format)
 
     def _call_with_arrays(self, args: tuple[Any, ...]) -> Any:
         """There is no Python to run, so the graph serves whether or not the block is hybridized."""
@@ -101,7 +118,7 @@ class SymbolBlock(HybridBlock):
         """The outputs of a copy of the graph, on these inputs and the parameters' own variables."""
         if len(inputs) != len(self._input_names):
             raise ValueError(f"this SymbolBlock takes {some_of(self._input_names)}, but got {len(inputs)} inputs")
-        heads = [entry for output in self._outputs for entry in output._heads]
+        heads = self._heads
         by_name = {name: parameter.var()._heads[0] for name, parameter in self._params.items()}
         by_name |= dict(zip(self._input_names, inputs))
         replaced = substitute(heads, {node: by_name[node.name] for node in post_order(heads) if node.operator is None})

@@ -250,11 +250,11 @@ class Parameter:
                 f"Parameter {self.name!r} has the dtype {np.dtype(self._dtype)}, but {np.dtype(data.dtype)} was "
                 "saved; cast_dtype=True converts"
             )
-        if ctx is not None and (self._data is not None or self._deferred_init):
-            if set(_contexts(ctx)) != set(self.list_ctx()):
-                raise AssertionError(
-                    f"Parameter {self.name!r} was initialized on {self.list_ctx()}, so it cannot be loaded on {ctx}"
-                )
+        is_placed = self._data is not None or self._deferred_init
+        if ctx is not None and is_placed and set(_contexts(ctx)) != set(self.list_ctx()):
+            raise AssertionError(
+                f"Parameter {self.name!r} was initialized on {self.list_ctx()}, so it cannot be loaded on {ctx}"
+            )
 
     def _load_init(self, data: NDArray, ctx: Any, cast_dtype: bool = False, dtype_source: str = "current") -> None:
         """Take saved values, whether or not the parameter was initialized."""
@@ -358,8 +358,8 @@ class Parameter:
         if self._trainer is None or self._trainer() is None:
             raise RuntimeError(f"the rows of Parameter {self.name!r} come through its Trainer, and it has none yet")
         arrays = self._check_and_get(self._data, list if every_context else row_id.context)
-        # A trainer updates every context's array whole, so there is nothing to fetch. Its gradient is the array's.
-        return list(arrays) if every_context else [arrays]
+        # A trainer keeps every context's array whole, so there is nothing to fetch.
+        return [ndarray.sparse.retain(x, row_id.as_in_context(x.ctx)) for x in (arrays if every_context else [arrays])]
 
     def row_sparse_data(self, row_id: NDArray) -> Any:
         """A row-sparse array on the context of `row_id`, with those rows of a row-sparse parameter."""
