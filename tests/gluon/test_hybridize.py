@@ -261,7 +261,7 @@ def test_what_a_graph_cannot_hold_runs_as_python_with_one_warning(function):
     [warning] = caught
     assert warning.filename == __file__
     assert f"{__file__}:{warning.lineno}" in str(warning.message)
-    assert function is writes_a_view or 0 < warning.lineno - function.__code__.co_firstlineno < 3
+    assert 0 < warning.lineno - function.__code__.co_firstlineno < 4
 
 
 def test_a_forward_that_keeps_state_runs_as_python():
@@ -391,7 +391,7 @@ def test_a_compiled_block_can_be_copied_and_is_freed_without_the_collector(kind)
 def test_pickles_name_the_public_modules():
     net, x = hybridized(nn.Dense(2)), sample(2, 3)
     expected, stored = net(x).asnumpy(), pickle.dumps(net)
-    assert b"gluon.parameter._" not in stored and b"gluon.block._" not in stored
+    assert not any(private in stored for private in (b"gluon.parameter._", b"gluon.block._", b"gluon._"))
     assert_array_equal(pickle.loads(stored)(x).asnumpy(), expected)
 
 

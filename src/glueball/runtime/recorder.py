@@ -1,7 +1,10 @@
 """Turning imperative code into an operator graph, by running it on arrays that have a type but no values."""
 
-from collections.abc import Callable, Iterator, Sequence
+import sys
+import traceback
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from types import FrameType
 from typing import Any, NamedTuple, NoReturn, TypeVar
 
 import numpy as np
@@ -26,16 +29,25 @@ _VIEWING = frozenset(
 class Unrecordable(MXNetError):
     """The code did something that a graph cannot hold. The message completes "the forward …"."""
 
+    def __init__(self, reason: str) -> None:
+        super().__init__(reason)
+        self.places = places(traceback.walk_stack(sys._getframe(1)))  # where it did so, innermost first
+
+
+def places(frames: Iterable[tuple[FrameType, int]]) -> list[tuple[str, str, int]]:
+    """The module, file and line of each frame."""
+    return [(frame.f_globals.get("__name__", ""), frame.f_code.co_filename, line) for frame, line in frames]
+
 
 class StandIn:
     """The `_data` of a recording array: its entry in the graph. Any attempt to get at its elements is refused."""
 
-    __slots__ = ("entry", "is_outdated", "recorder", "sharing")
+    __slots__ = ("entry", "outdated_by", "recorder", "sharing")
 
     def __init__(self, recorder: "Recorder", entry: Entry) -> None:
         self.recorder, self.entry = recorder, entry
         self.sharing: list[StandIn] | None = None  # all that would have been views of one buffer, the source first
-        self.is_outdated = False
+        self.outdated_by: Unrecordable | None = None
 
     def _read(self, *_: Any, **__: Any) -> NoReturn:
         if self.recorder.is_open:
@@ -84,8 +96,8 @@ class Recorder:
         if refusal is not None and (kind is None or issubclass(kind, Exception)):
             raise refusal  # also if the code caught it: what ran afterwards is not what values would have run
 
-    def refuse(self, reason: str) -> NoReturn:
-        self._refusal = self._refusal or Unrecordable(reason)
+    def refuse(self, reason: str | Unrecordable) -> NoReturn:
+        self._refusal = self._refusal or (Unrecordable(reason) if isinstance(reason, str) else reason)
         raise self._refusal
 
     def array_for(self, entry: Entry, spec: Spec, cls: type[A]) -> A:
@@ -106,8 +118,8 @@ class Recorder:
             return self.capture(array)
         if data.recorder is not self:
             self.refuse("uses an array that an earlier recording made")
-        if data.is_outdated:
-            self.refuse("uses an array after writing to a view of its memory")
+        if data.outdated_by is not None:
+            self.refuse(data.outdated_by)
         return data.entry
 
     def record(
@@ -168,7 +180,8 @@ class Recorder:
         if not sharing or sharing[0].entry.node.operator is None or written.recorder is not self:
             self.refuse("writes in place to an array that it did not compute")
         for other in sharing:
-            other.is_outdated = other is not written
+            if other is not written:
+                other.outdated_by = Unrecordable("writes in place to memory that it later reads through another array")
         written.entry = entry
 
 

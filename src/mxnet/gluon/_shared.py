@@ -46,9 +46,6 @@ class Dependents:
                     if replaced is None or cache.holds(replaced):
                         cache.clear()
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Dependents, ()
-
 
 def is_numpy(value: Any) -> bool:
     """Whether an array or symbol is of the `mx.np` kind."""

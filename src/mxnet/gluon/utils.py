@@ -10,13 +10,22 @@ import numpy as np
 
 from mxnet import autograd, ndarray
 from mxnet.context import Context
+from mxnet.gluon._download import _get_repo_file_url, _get_repo_url, check_sha1, download, replace_file
 from mxnet.gluon._shared import is_numpy
 from mxnet.ndarray import NDArray
 from mxnet.util import is_np_array, is_np_shape
 
 __all__ = [
-    *("HookHandle", "clip_global_norm", "shape_is_known", "split_and_load", "split_data"),
-    *("_get_repo_file_url", "_get_repo_url", "check_sha1", "download", "replace_file"),
+    "HookHandle",
+    "_get_repo_file_url",
+    "_get_repo_url",
+    "check_sha1",
+    "clip_global_norm",
+    "download",
+    "replace_file",
+    "shape_is_known",
+    "split_and_load",
+    "split_data",
 ]
 
 

@@ -46,6 +46,13 @@ class Block:
         children = (f"  ({name}): {_indent(repr(child), 2)}" for name, child in self._children.items())
         return f"{type(self).__name__}(\n" + "\n".join(children) + "\n)"
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Copies and pickles hold nothing of compiled graphs; they trace their own."""
+        return {name: value for name, value in vars(self).items() if name not in ("_dependents", "_traces")}
+
+    def __setstate__(self, fields: dict[str, Any]) -> None:
+        vars(self).update(fields, _dependents=Dependents())
+
     def __setattr__(self, name: str, value: Any) -> None:
         old = self.__dict__.get(name)
         if isinstance(old, (Block, Parameter)) and not isinstance(value, type(old)):

@@ -43,9 +43,6 @@ class TraceCache:
         self.has_warned = False
         self.clear()
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return TraceCache, ()
-
     def clear(self) -> None:
         self.uses_symbols: bool | None = None
         self.symbolic: Trace | None = None
@@ -102,7 +99,9 @@ class TraceCache:
         try:
             template = template_of(args, inputs)
         except Opaque as kind:
-            return Obstacle(f"is given a {kind}", "", 0)
+            return Obstacle(f"is given a {kind}")
+        if any(array.stype != "default" for array in inputs):
+            return Obstacle("is given a sparse array")
         device = device_for(inputs)
         signature = self.latest = Signature(template, tuple([(type(x), x._spec) for x in inputs]), device)
         trace = self.recorded.get((signature, switches))
@@ -121,7 +120,7 @@ class TraceCache:
     def remember(self, obstacle: Obstacle) -> None:
         """Stop trying to record in this mode, unless it was only this call's arguments that were in the way."""
         self.has_warned = True
-        if obstacle.filename:
+        if obstacle.is_lasting:
             self.obstacles[state.mode, state.recording, is_np_array()] = obstacle
 
     def for_export(self, block: Any) -> Trace:

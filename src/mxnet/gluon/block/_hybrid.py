@@ -62,6 +62,9 @@ class HybridBlock(Block):
         self._out_format: Any = None
         self._operator_hook: OperatorHook | None = None
 
+    def __setstate__(self, fields: dict[str, Any]) -> None:
+        super().__setstate__(fields | {"_traces": TraceCache()})
+
     def register_child(self, block: Block, name: str | None = None) -> None:
         if isinstance(block, Block) and not isinstance(block, HybridBlock):
             raise ValueError(

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from glueball.backends import Device
 from glueball.graph.node import Entry, Node, variables
 from glueball.runtime.array import Spec
-from glueball.runtime.recorder import Recorder, Unrecordable
+from glueball.runtime.recorder import Recorder, Unrecordable, places
 from mxnet.context import Context
 from mxnet.gluon.block._nesting import Opaque, fill, template_of
 from mxnet.gluon.block._trace import Trace, input_names
@@ -33,8 +33,6 @@ def record(block: Any, signature: Signature) -> Trace:
     inputs = [Node(None, name) for name in input_names(len(signature.arrays))]
     results: list[NDArray] = []
     with Context(*signature.device), recorder, block.name_scope():
-        if any(not _is_dense(cls) for cls, _ in signature.arrays):
-            recorder.refuse("is given a sparse array")
         arrays = (recorder.array_for(Entry(node), spec, cls) for node, (cls, spec) in zip(inputs, signature.arrays))
         try:
             template = template_of(block._forward_arrays(fill(signature.template, arrays)), results)
@@ -51,32 +49,30 @@ def record(block: Any, signature: Signature) -> Trace:
     return trace
 
 
-def _is_dense(cls: type[NDArray]) -> bool:
-    return cls.stype is NDArray.stype or not cls.__module__.endswith("sparse")
-
-
 class Obstacle(NamedTuple):
     """Why a block runs as plain Python, and the line of the user's code at which that showed."""
 
     reason: str
-    filename: str
-    line: int
+    filename: str = ""
+    line: int = 0
+    is_lasting: bool = False  # it lies in the code, not in one call's arguments
 
     @classmethod
     def from_error(cls, error: Exception) -> "Obstacle":
-        reason = str(error) if isinstance(error, Unrecordable) else f"cannot run without values ({error!r})"
-        frames = list(traceback.walk_tb(error.__traceback__))
-        users = [(frame, line) for frame, line in frames if _is_users(frame.f_globals.get("__name__", ""))]
-        return cls(reason, users[-1][0].f_code.co_filename, users[-1][1]) if users else cls(reason, "", 0)
+        if isinstance(error, Unrecordable):
+            reason, stack = str(error), error.places
+        else:
+            reason, stack = (
+                f"cannot run without values ({error!r})",
+                places(traceback.walk_tb(error.__traceback__))[::-1],
+            )
+        users = ((filename, line) for module, filename, line in stack if module.partition(".")[0] not in _LIBRARIES)
+        return cls(reason, *next(users, ("", 0)), is_lasting=True)
 
     def __str__(self) -> str:
         source = linecache.getline(self.filename, self.line).strip()
         place = f" at {self.filename}:{self.line}" if self.filename else ""
         return f"its forward {self.reason}{place}" + (f": `{source}`" if source else "")
-
-
-def _is_users(module: str) -> bool:
-    return module.partition(".")[0] not in _LIBRARIES
 
 
 class _Reported(threading.local):

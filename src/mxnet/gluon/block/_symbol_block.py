@@ -138,4 +138,5 @@ class SymbolBlock(HybridBlock):
 
 
 def _declared_dtype(node: Node) -> np.dtype:
-    return BY_CODE.get(int(node.attrs.get("__dtype__", -1)), float32)
+    code = int(node.attrs.get("__dtype__", -1))
+    return BY_CODE[code] if 0 <= code < len(BY_CODE) else float32

@@ -108,10 +108,10 @@ class Parameter:
         return f"{kind} {self.name} (shape={self.shape}, dtype={self.dtype})"
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_var": None, "_trainer": None}
+        return vars(self) | {"_var": None, "_trainer": None, "_dependents": None}
 
     def __setstate__(self, fields: dict[str, Any]) -> None:
-        vars(self).update(fields)
+        vars(self).update(fields, _dependents=Dependents())
         for array, gradient in zip(self._data or (), self._grad or ()):  # a copied array is off the tape
             mark_variable(array, gradient, self._grad_req)
 
