@@ -13,7 +13,9 @@ LENGTHS = np.array([2, 4, 1], "int32")
 
 def each_sequence(function, axis, result_axis):
     def formula(x, lengths=(4, 4, 4)):
-        return np.stack([function(one, length) for one, length in zip(np.moveaxis(x, 1 - axis, 0), lengths)], result_axis)
+        return np.stack(
+            [function(one, length) for one, length in zip(np.moveaxis(x, 1 - axis, 0), lengths)], result_axis
+        )
 
     return formula
 

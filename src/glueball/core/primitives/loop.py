@@ -49,17 +49,23 @@ class Loop:
 
     @functools.cached_property
     def step(self) -> Graph:
-        """The body as it is run: without gradient markers, and without what only they refer to."""
-
-        def unmarked(node: Tensor, inputs: list[Tensor]) -> Tensor | None:
-            if node.primitive is SELECT and inputs[0].primitive is CUSTOM_GRADIENT:
-                return inputs[0].inputs[node.params["index"]]
-            return inputs[0] if node.primitive is STOP_GRADIENT else None
-
-        return self.body.rewrite(unmarked)
+        """The body as it is run."""
+        return without_markers(self.body)
 
 
-def _evaluate_graph(graph: Graph, arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
+def without_markers(graph: Graph) -> Graph:
+    """The graph without its gradient markers, and without what only they refer to."""
+
+    def unmarked(node: Tensor, inputs: list[Tensor]) -> Tensor | None:
+        if node.primitive is SELECT and inputs[0].primitive is CUSTOM_GRADIENT:
+            return inputs[0].inputs[node.params["index"]]
+        return inputs[0] if node.primitive is STOP_GRADIENT else None
+
+    return graph.rewrite(unmarked)
+
+
+def evaluate_graph(graph: Graph, arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
+    """The outputs of a graph without markers. They may share memory with the inputs."""
     values: dict[Tensor, Any] = dict(zip(graph.inputs, arrays))
     for node in graph.nodes:
         assert node.primitive.evaluate is not None
@@ -69,7 +75,7 @@ def _evaluate_graph(graph: Graph, arrays: Sequence[np.ndarray]) -> list[np.ndarr
 
 def _run(*arrays: np.ndarray, loop: Loop, step: Callable[..., Any] | None = None) -> list[np.ndarray]:
     """A back end passes its own executable for `loop.step` as `step`."""
-    step = step or functools.partial(_evaluate_graph, loop.step)
+    step = step or functools.partial(evaluate_graph, loop.step)
     carries, sequences, constants = loop.parts([np.asarray(array, order="C") for array in arrays])
     length = len(sequences[0])
     stacks = [np.empty((length, *x.shape), x.dtype) for x in loop.body.outputs[loop.carries :]]

@@ -71,9 +71,7 @@ def ctc_loss(
     Without `label_lengths`, a row ends at its first 0 if the blank is the first class, and at its first -1 if the
     blank is the last. A row that does not fit into its frames has no alignment; its loss and gradient are 0.
     """
-    require(
-        data.ndim == 3 and label.ndim == 2, "the data must be (time, batch, classes), the labels (batch, length)"
-    )
+    require(data.ndim == 3 and label.ndim == 2, "the data must be (time, batch, classes), the labels (batch, length)")
     batch = agree(data.shape[1], label.shape[0], "there must be one row of labels for each sequence")
     blank, padding = (0, 0) if blank_label == "first" else (data.shape[2] - 1, -1)
     labels, place = as_indices(label), p.positions(label.shape, 1)

@@ -73,9 +73,7 @@ def correlation(
     require(min(stride1, stride2) > 0, "the strides must be positive")
     require(min(max_displacement, pad_size) >= 0, "max_displacement and pad_size cannot be negative")
     core = [extent + 2 * (pad_size - max_displacement) for extent in space]
-    require(
-        not is_known(*core) or min(core) >= kernel_size, "the kernel and displacements must fit the padded data"
-    )
+    require(not is_known(*core) or min(core) >= kernel_size, "the kernel and displacements must fit the padded data")
     first, second = (p.pad(real(x), [(0, 0)] * 2 + [(pad_size, pad_size)] * 2) for x in (data1, data2))
 
     def region(x: Tensor, down: int, across: int) -> Tensor:
