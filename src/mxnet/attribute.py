@@ -1,8 +1,9 @@
 """Annotations that every symbol made inside a `with` statement receives."""
 
 import threading
+from collections import defaultdict
 from collections.abc import Mapping
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 
 class _Scopes(threading.local):
@@ -22,6 +23,13 @@ class _WithCurrent(type):
 
 class AttrScope(metaclass=_WithCurrent):
     """Text annotations such as `ctx_group="left"`. An inner scope adds to the outer one."""
+
+    _subgraph_names: ClassVar[defaultdict[str, int]] = defaultdict(int)
+
+    @staticmethod
+    def _unique_subgraph_name(label: str) -> str:
+        AttrScope._subgraph_names[label] += 1
+        return f"{label}{AttrScope._subgraph_names[label] - 1}"
 
     def __init__(self, **kwargs: str) -> None:
         for name, value in kwargs.items():

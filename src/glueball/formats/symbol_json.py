@@ -169,7 +169,7 @@ def _check_attributes(node: Node, operator: Operator) -> None:
     stray = {key: text for key, text in node.attrs.items() if not is_annotation(key)} if operator.attributes else {}
     if stray.keys() - node.given.keys():
         operator.parse(stray)
-    require(bool(node.subgraphs) == ("subgraphs" in operator.attributes), "its subgraphs do not fit its operator")
+    require(not node.subgraphs or "subgraphs" in operator.attributes, f"{operator.name} takes no subgraphs")
     if operator.is_variadic:  # a list of names is built from such a count
         counts = (value for key, value in vars(node.parsed).items() if key.startswith("num_") and type(value) is int)
         require(max(counts, default=0) <= MOST_PORTS, f"it has more than {MOST_PORTS} inputs")

@@ -16,7 +16,7 @@ from glueball.core.tensor import Tensor, placeholder
 from glueball.graph.node import Entry, Node, post_order
 from glueball.ops import Operator
 from glueball.ops.attributes import literal
-from glueball.ops.context import Mode, Trace
+from glueball.ops.context import Mode, Trace, tracing
 
 PartialShape = tuple[int | None, ...]  # None is an unknown extent; an unknown rank has no shape at all
 
@@ -33,6 +33,7 @@ class Inference:
         self.dtypes: dict[Entry, DType] = {}
         self.free_extents: dict[Node, dict[int, int]] = {}
         self._changed: list[Entry] = []
+        self._twins: dict[Entry, list[Entry]] = {}
         self._position = {node: index for index, node in enumerate(self.nodes)}
         self._readers: dict[Entry, list[int]] = {}
         for index, node in enumerate(self.nodes):
@@ -54,6 +55,11 @@ class Inference:
         if with_dtypes:
             self._iterate(self._visit_dtypes)
         return self
+
+    def tie(self, first: Entry, second: Entry) -> None:
+        """Declare, before solving, that two entries have one shape, as a loop's old and new states do."""
+        self._twins.setdefault(first, []).append(second)
+        self._twins.setdefault(second, []).append(first)
 
     def read_shape(self, shape: Any) -> PartialShape | None:
         """A shape as MXNet spells it, where 0 (or -1 with NumPy shapes) is unknown."""
@@ -109,22 +115,24 @@ class Inference:
         if new != old:
             self.shapes[entry] = new
             self._changed.append(entry)
+            for twin in self._twins.get(entry, ()):
+                self._learn_shape(twin, new, user)
 
     def _symbolic(self, entry: Entry) -> Shape | None:
         shape = self.shapes.get(entry)
         return None if shape is None else tuple(Dim.named() if extent is None else extent for extent in shape)
 
     def _sized_by_rule(self, node: Node, operator: Operator, shapes: list[Shape | None]) -> dict[int, Shape]:
-        if operator.sizes is None or shapes[0] is None:
+        if operator.sizes is None or not shapes or (shapes[0] is None and not node.subgraphs):
             return {}
         try:
-            sized = operator.sizes(node.parsed, *shapes)
+            with tracing(Trace(self.mode)):
+                sized = operator.sizes(node.parsed, *shapes)
         except UnknownExtent:
             return {}
         except MXNetError as error:
             raise MXNetError(f"{operator.name} (node {node.name!r}): {error}") from None
-        names = node.input_names()
-        return {names.index(name): shape for name, shape in sized.items() if name in names and shape is not None}
+        return {at: sized[name] for at, name in enumerate(node.input_names()) if sized.get(name) is not None}
 
     def _visit_shapes(self, node: Node, operator: Operator) -> None:
         outputs = node.outputs()
@@ -189,9 +197,10 @@ class Inference:
             elif outputs[0] in self.dtypes:
                 self._learn_dtype(node.inputs[0], self.dtypes[outputs[0]])
             return
-        if node.inputs and node.inputs[0] not in self.dtypes and not (operator.same_shape or operator.is_variadic):
-            if not any(is_float(self.dtypes[entry]) for entry in node.inputs if entry in self.dtypes):
-                return  # only indices are known
+        only_indices = not any(is_float(self.dtypes[entry]) for entry in node.inputs if entry in self.dtypes)
+        alike = operator.same_shape or operator.is_variadic
+        if node.inputs and only_indices and node.inputs[0] not in self.dtypes and not alike:
+            return
         dtypes = self._guess_dtypes(node, operator)
         for entry, dtype in zip(node.inputs, dtypes):
             self._learn_dtype(entry, dtype)

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from glueball.core.errors import MXNetError
+from glueball.core.extents import UnknownExtent, is_known
 from glueball.core.tensor import Tensor
 from glueball.graph.inference import Inference
 from glueball.graph.node import Entry, Node, post_order
@@ -54,6 +55,8 @@ def _lower(
         if free_extents is None:
             raise _NeedsInference
         extent = free_extents.get(node, {}).get(next(asked))
+        if extent is None and not all(is_known(*tensor.shape) for tensor in arguments.values()):
+            raise UnknownExtent(node.name)  # a subgraph whose owner is still being inferred
         if extent is None:
             raise MXNetError("its shape is incomplete, and nothing that uses it completes it")
         return extent

@@ -1,12 +1,17 @@
 """Nodes of the operator graph, and walks over it."""
 
-from collections.abc import Iterable, Mapping, Sequence
+import itertools
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from glueball.ops import Attributes, Operator
 
 # Users write these annotations bare, and graphs keep them between double underscores.
 HIDDEN_KEYS = ("ctx_group", "lr_mult", "wd_mult", "force_mirroring", "mirror_stage", "profiler_scope")
+
+
+# Nodes are numbered as they are made, which is how a loop tells its body from what was there before.
+next_serial = itertools.count().__next__
 
 
 def stored_key(key: str) -> str:
@@ -46,7 +51,7 @@ class Node:
     `attrs` holds text, as saved graphs do: the operator's attributes and annotations such as `__lr_mult__`.
     """
 
-    __slots__ = ("__weakref__", "_output_names", "_parsed", "attrs", "inputs", "name", "operator", "subgraphs")
+    __slots__ = ("__weakref__", "_output_names", "_parsed", "attrs", "inputs", "name", "operator", "serial", "subgraphs")
 
     def __init__(
         self,
@@ -61,6 +66,7 @@ class Node:
         self.attrs = dict(attrs or {})
         self.inputs = list(inputs)
         self.subgraphs = tuple(subgraphs)
+        self.serial = next_serial()
         self._parsed: Attributes | None = None
         self._output_names: Sequence[str] | None = None
 
@@ -119,14 +125,17 @@ class Node:
         return f"<{self.operator.name if self.operator else 'variable'} {self.name}>"
 
 
-def post_order(heads: Iterable[Entry]) -> list[Node]:
-    """Every node after its inputs, depth first and left to right. Arguments and saved nodes have this order."""
+def post_order(heads: Iterable[Entry], within: Callable[[Node], bool] | None = None) -> list[Node]:
+    """Every node after its inputs, depth first and left to right. Arguments and saved nodes have this order.
+
+    The walk does not enter nodes for which `within` is false.
+    """
     order: list[Node] = []
     seen: set[Node] = set()
     stack = [(None, iter(heads))]
     while stack:
         for source, _ in stack[-1][1]:
-            if source not in seen:
+            if source not in seen and (within is None or within(source)):
                 seen.add(source)
                 stack.append((source, iter(source.inputs)))  # type: ignore[arg-type]
                 break

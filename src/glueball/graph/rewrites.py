@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from glueball.graph.node import Entry, Node, post_order
+from glueball.graph.node import Entry, Node, Subgraph, post_order
 
 _AMP_CASTS = ("amp_cast", "amp_multicast")
 
@@ -19,3 +19,23 @@ def rewrite(heads: Sequence[Entry], rule: Callable[[Node, list[Entry]], Sequence
 
 def without_amp_casts(heads: Sequence[Entry]) -> list[Entry]:
     return rewrite(heads, lambda node, inputs: inputs if node.operator and node.operator.name in _AMP_CASTS else None)
+
+
+def cut(heads: Sequence[Entry], first_serial: int) -> tuple[Subgraph, list[Entry]]:
+    """A copy of the operators made since `first_serial`, and the entry that each of its inputs stands for."""
+    copies: dict[Node, Node] = {}
+    stand_ins: dict[Entry, Node] = {}
+
+    def copied(entry: Entry) -> Entry:
+        node, index = entry
+        if node in copies:
+            return Entry(copies[node], index)
+        if entry not in stand_ins:
+            stand_ins[entry] = Node(None, node.output_name(index), {} if node.operator else node.attrs)
+        return Entry(stand_ins[entry])
+
+    for node in post_order(heads, lambda node: node.operator is not None and node.serial >= first_serial):
+        copies[node] = node.with_inputs([copied(entry) for entry in node.inputs])
+    subgraph = Subgraph([copied(entry) for entry in heads])
+    outer = {node: entry for entry, node in stand_ins.items()}
+    return subgraph, [outer[node] for node in subgraph.inputs]

@@ -113,7 +113,7 @@ class Symbol(Heads):
         """A copy in which variables, chosen by position or by name, are replaced by other symbols."""
         if args and kwargs:
             raise TypeError("give the symbols to compose with by position or by name, not both")
-        if not all(isinstance(symbol, Symbol) and len(symbol) == 1 for symbol in (*args, *kwargs.values())):
+        if not all(isinstance(symbol, Symbol) and len(symbol._heads) == 1 for symbol in (*args, *kwargs.values())):
             raise TypeError("a variable can only be replaced by a Symbol with one output")
         inputs = variables(self._heads)
         if len(args) > len(inputs):

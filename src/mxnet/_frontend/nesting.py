@@ -1,0 +1,45 @@
+"""The arrays or symbols in nested lists, which is how control flow takes and gives them."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+
+def leaves(nest: Any, kind: type, what: str) -> list[Any]:
+    """The items of class `kind`, from left to right."""
+    if isinstance(nest, kind):
+        return [nest]
+    if not isinstance(nest, (list, tuple)):
+        raise TypeError(f"{what} must be {kind.__name__}s, alone or in nested lists, not {type(nest).__name__}")
+    return [leaf for part in nest for leaf in leaves(part, kind, what)]
+
+
+def refilled(nest: Any, items: Iterable[Any]) -> Any:
+    """Lists nested like `nest`, holding `items`."""
+
+    def fill(part: Any, rest: Iterator[Any]) -> Any:
+        return [fill(one, rest) for one in part] if isinstance(part, (list, tuple)) else next(rest)
+
+    return fill(nest, iter(items))
+
+
+def step_results(returned: Any, kind: type, state_count: int) -> tuple[Any, Any]:
+    """The outputs and the new states that a loop's body returned. None stands for no outputs or no states."""
+    if not (isinstance(returned, (list, tuple)) and len(returned) == 2):
+        raise TypeError("a loop's body must return a pair: its outputs and the new states")
+    outputs, states = ([] if part is None else part for part in returned)
+    if (count := len(leaves(states, kind, "a loop's new states"))) != state_count:
+        raise ValueError(f"a loop's body was given {state_count} states, but returned {count}")
+    return outputs, states
+
+
+def as_arguments(loop_vars: Any) -> list[Any]:
+    return list(loop_vars) if isinstance(loop_vars, (list, tuple)) else [loop_vars]
+
+
+def iteration_limit(max_iterations: Any) -> int:
+    if max_iterations is None:
+        raise ValueError("while_loop needs max_iterations, which is the length of its outputs")
+    limit = int(max_iterations.asscalar() if hasattr(max_iterations, "asscalar") else max_iterations)
+    if limit < 0:
+        raise ValueError(f"max_iterations cannot be negative, as {limit} is")
+    return limit

@@ -1,0 +1,97 @@
+"""`foreach`, `while_loop` and `cond` on arrays: plain Python loops, with the results that their graph forms give."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from glueball.runtime.array import Array
+from glueball.runtime.state import state
+from glueball.runtime.tape import Step, live_entry
+from mxnet._frontend.imperative import apply
+from mxnet._frontend.nesting import as_arguments, iteration_limit, leaves, refilled, step_results
+from mxnet.base import MXNetError, _as_list
+from mxnet.ndarray.ndarray import NDArray
+
+
+class _RowsStep(Step):
+    """All rows of an array as one step. A step for each row would build a whole gradient for each."""
+
+    __slots__ = ()
+
+    def pull_back(self, cotangents: list[Array], destinations: Mapping[int, Array]) -> Sequence[Any]:
+        is_vector = len(self.inputs[0]._spec.shape) == len(self.specs[0].shape)
+        return [apply("Concat", Array, *cotangents, dim=0) if is_vector else apply("stack", Array, *cotangents)]
+
+
+def _rows(data: NDArray) -> list[NDArray]:
+    keeps_axis = data.ndim == 1 and not state.mode.np_shape  # there are no 0-d arrays then
+    if state.recorder is not None:
+        return _as_list(apply("SliceChannel", type(data), data, num_outputs=len(data), axis=0, squeeze_axis=not keeps_axis))
+    values = data._data[:, None] if keeps_axis else data._data
+    rows = [type(data)._view_of(data, values[index, ...]) for index in range(len(data))]
+    if state.recording and live_entry(data):
+        step = _RowsStep([data._entry], [row._spec for row in rows], [data])
+        for index, row in enumerate(rows):
+            row._entry = (step, index)
+    return rows
+
+
+def _stacked(steps: Sequence[Any], length: int) -> Any:
+    """The steps' outputs, each stacked along a new first axis and padded to `length` with zeros."""
+    found = [leaves(outputs, NDArray, "a loop's outputs") for outputs in steps]
+    if any(len(outputs) != len(found[0]) for outputs in found):
+        raise ValueError("every step of a loop must give as many outputs as the first")
+    stacks = []
+    for column in zip(*found):
+        first, cls = column[0], type(column[0])
+        stack = apply("stack", cls, *column)
+        if length > len(column):
+            padding = apply("_zeros", cls, shape=(length - len(column), *first.shape), dtype=first.dtype, ctx=first.ctx)
+            stack = apply("Concat", cls, stack, padding, dim=0)
+        stacks.append(stack)
+    return refilled(steps[0], stacks) if steps else []
+
+
+def _holds(condition: Any) -> bool:
+    if isinstance(condition, NDArray) and condition.size != 1:
+        raise MXNetError(f"a condition must have one element, but its shape is {condition.shape}")
+    return bool(condition)
+
+
+def foreach(body: Callable[[Any, Any], Any], data: Any, init_states: Any, name: str = "foreach") -> tuple[Any, Any]:
+    """Call `body(row, states)`, which returns `(outputs, new_states)`, for each row of `data`.
+
+    Returns the outputs, stacked along a new first axis, and the last states. Each may be nested lists of arrays.
+    """
+    sequences, count = leaves(data, NDArray, "data"), len(leaves(init_states, NDArray, "init_states"))
+    lengths = {x.shape[0] if x.ndim else 0 for x in sequences}
+    if len(lengths) != 1 or 0 in lengths:
+        raise MXNetError(f"{name}: the data must have rows, as many in each array: {[x.shape for x in sequences]}")
+    steps, states = [], init_states
+    for row in zip(*map(_rows, sequences)):
+        outputs, states = step_results(body(refilled(data, row), states), NDArray, count)
+        steps.append(outputs)
+    return _stacked(steps, len(steps)), refilled(states, leaves(states, NDArray, "states"))
+
+
+def while_loop(
+    cond: Callable[..., Any], func: Callable[..., Any], loop_vars: Any, max_iterations: Any = None, name: str = "while_loop"
+) -> tuple[Any, Any]:
+    """Call `func(*loop_vars)`, which returns `(outputs, new_loop_vars)`, while `cond(*loop_vars)` is true.
+
+    Returns the outputs, stacked and padded with zeros to `max_iterations` rows, and the last loop variables.
+    If `func` never runs, nothing tells what the outputs would be, and they are an empty list.
+    """
+    limit, current = iteration_limit(max_iterations), leaves(loop_vars, NDArray, "loop_vars")
+    if not current:
+        raise ValueError(f"{name} needs at least one loop variable")
+    steps: list[Any] = []
+    while len(steps) < limit and _holds(cond(*as_arguments(refilled(loop_vars, current)))):
+        outputs, following = step_results(func(*as_arguments(refilled(loop_vars, current))), NDArray, len(current))
+        current = leaves(following, NDArray, "loop_vars")
+        steps.append(outputs)
+    return _stacked(steps, limit), refilled(loop_vars, current)
+
+
+def cond(pred: Any, then_func: Callable[[], Any], else_func: Callable[[], Any], name: str = "cond") -> Any:
+    """`then_func()` if the one element of `pred` is not zero, and otherwise `else_func()`."""
+    return then_func() if _holds(pred) else else_func()
