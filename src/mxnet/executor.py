@@ -1,6 +1,7 @@
 """A symbol bound to arrays, which runs forwards and backwards on them."""
 
 import functools
+import itertools
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -20,6 +21,7 @@ from glueball.runtime.state import state
 from glueball.runtime.tape import live_entry, mark_variable
 from mxnet.base import MXNetError
 from mxnet.context import Context, device_of
+from mxnet.ndarray import sparse
 from mxnet.ndarray.ndarray import NDArray
 
 __all__ = ["Executor"]
@@ -27,7 +29,7 @@ __all__ = ["Executor"]
 
 def zeros(shape: tuple[int, ...], dtype: Any, ctx: Context, stype: str = "default") -> NDArray:
     if stype != "default":
-        raise MXNetError(f"an executor cannot hold an array of storage type {stype!r}")
+        return sparse.zeros(stype, shape, ctx, dtype)
     array = NDArray._empty(shape, np.dtype(dtype), device_of(ctx))
     array._data.fill(0)
     return array
@@ -70,22 +72,23 @@ class Executor:
         self._requests = ["null" if g is None else request for g, request in zip(grad_arrays, requests)]
         self._np_shape = state.mode.np_shape
         self._arrays = [*arg_arrays, *aux_arrays]
-        self._tracked = [*self._private_variables(), *aux_arrays]
+        for node, array, gradient, request in zip(self._arguments, arg_arrays, grad_arrays, self._requests):
+            if request != "null" and gradient.shape != array.shape:
+                raise MXNetError(f"the gradient of {node.name} must have shape {array.shape}, not {gradient.shape}")
         self._graph = CompiledGraph(symbol._heads, [*self._arguments, *self._states], self._weight_positions())
         self._monitor: Callable[[Node, Sequence[Array], Sequence[Array]], None] | None = None
         self._recorded: Sequence[NDArray] | None = None  # the last run's outputs, on the private tape
         self._has_run = False
         self.outputs = [zeros(*found, ctx) for found, ctx in zip(self._output_types(), output_contexts)]
 
-    def _private_variables(self) -> list[Array]:
-        """The arguments' memory under other identities. An array bound twice is one variable, so its shares add."""
+    def _tracked(self) -> list[Array]:
+        """The arrays' memory under identities of our own. An array bound twice is one variable, so its shares add."""
         variables: dict[tuple[int, int], Array] = {}
-        for node, array, gradient, request in zip(self._arguments, self.arg_arrays, self.grad_arrays, self._requests):
-            if request != "null" and gradient.shape != array.shape:
-                raise MXNetError(f"the gradient of {node.name} must have shape {array.shape}, not {gradient.shape}")
-            variable = variables.setdefault((id(array), id(gradient)), Array._view_of(array, array._data))
-            mark_variable(variable, gradient, request)
-        return [variables[id(array), id(gradient)] for array, gradient in zip(self.arg_arrays, self.grad_arrays)]
+        found = []
+        for array, gradient, request in itertools.zip_longest(self._arrays, self.grad_arrays, self._requests):
+            found.append(variables.setdefault((id(array), id(gradient)), Array._view_of(array, array._data)))
+            mark_variable(found[-1], gradient, request or "null")
+        return found
 
     def _weight_positions(self) -> list[int]:
         """The variables that operators size for themselves. They seldom change, so their packed forms are kept."""
@@ -147,7 +150,7 @@ class Executor:
         self._recorded, self._has_run = None, False
         device = device_of(self._ctx)
         with self._own_state(recording, is_train):
-            arrays = self._tracked if recording else self._arrays
+            arrays = self._tracked() if recording else self._arrays
             if self._monitor or self._graph.is_dynamic:
                 results = self._graph.run_stepwise(arrays, NDArray, self._monitor, device)
             else:
@@ -183,7 +186,7 @@ class Executor:
             raise MXNetError("backward needs a forward before it")
         with self._own_state(recording=True, training=False):
             if self._recorded is None:
-                self._recorded = self._graph(self._tracked, NDArray, None, device_of(self._ctx))
+                self._recorded = self._graph(self._tracked(), NDArray, None, device_of(self._ctx))
             live = [pair for pair in zip(self._recorded, gradients) if live_entry(pair[0])]
             backward([head for head, _ in live], [g for _, g in live], retain_graph=True, train_mode=is_train)
 

@@ -10,6 +10,15 @@ from mxnet.context import Context
 from mxnet.ndarray.control_flow import cond, foreach, while_loop
 from mxnet.ndarray.ndarray import NDArray
 from mxnet.ndarray.register import populate
+from mxnet.ndarray.updates import (
+    adamw_update,
+    group_adagrad_update,
+    mp_adamw_update,
+    multi_adamw_update,
+    multi_lamb_update,
+    multi_mp_adamw_update,
+    multi_mp_lamb_update,
+)
 
 
 def isnan(data: NDArray) -> NDArray:
@@ -40,5 +49,20 @@ def rand_zipfian(true_classes: NDArray, num_sampled: int, range_max: int, ctx: C
     return sample_zipfian(importlib.import_module("mxnet.ndarray"), placed, num_sampled, range_max, ctx=placed.context)
 
 
-__all__ = ["cond", "foreach", "isfinite", "isinf", "isnan", "rand_zipfian", "while_loop"]
+__all__ = [
+    "adamw_update",
+    "cond",
+    "foreach",
+    "group_adagrad_update",
+    "isfinite",
+    "isinf",
+    "isnan",
+    "mp_adamw_update",
+    "multi_adamw_update",
+    "multi_lamb_update",
+    "multi_mp_adamw_update",
+    "multi_mp_lamb_update",
+    "rand_zipfian",
+    "while_loop",
+]
 __all__ += populate(globals(), "_contrib_")

@@ -10,19 +10,26 @@ from glueball.formats.files import Path, local_path, reading, replacing
 from glueball.runtime.array import Array
 from glueball.runtime.state import state
 from mxnet.base import MXNetError
+from mxnet.context import cpu
 from mxnet.ndarray.ndarray import NDArray
+from mxnet.ndarray.sparse import RowSparseNDArray, row_sparse_array
 
 __all__ = ["load", "load_frombuffer", "save"]
 
 
 def _stored(array: Any) -> params.Stored:
+    if isinstance(array, RowSparseNDArray):
+        rows, values = array._parts()
+        return params.Sparse("row_sparse", array.shape, values, (rows,))
     return array._data
 
 
 def _restored(stored: params.Stored, cls: type[Array], source: str) -> Array:
-    if isinstance(stored, params.Sparse):
-        raise MXNetError(f"{source}: it holds a {stored.stype} array, and sparse arrays are not supported")
-    return cls._wrap(stored, CPU)
+    if not isinstance(stored, params.Sparse):
+        return cls._wrap(stored, CPU)
+    if stored.stype != "row_sparse":
+        raise MXNetError(f"{source}: it holds a {stored.stype} array, and this release has no such arrays")
+    return row_sparse_array((stored.values, stored.indices[0]), stored.shape, cpu(), stored.values.dtype)
 
 
 def _read(file: BinaryIO, source: str, cls: type[Array]) -> Any:
