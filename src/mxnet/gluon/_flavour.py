@@ -6,6 +6,7 @@ from typing import Any
 from glueball.ops import OPERATORS
 from mxnet._frontend import imperative, symbolic
 from mxnet._frontend.functions import SUBMODULE_PREFIXES
+from mxnet.gluon._shared import is_numpy
 
 
 class _NumpyResults:
@@ -33,13 +34,9 @@ class _NumpyResults:
         return imperative.call_function(OPERATORS[operator_name], args, kwargs, self._cls)
 
 
-@functools.cache
-def _stand_in(cls: type) -> _NumpyResults | None:
-    # Told by the module's name, so that a program without mx.np never pays for importing it.
-    is_numpy = any(base.__module__.startswith(("mxnet.numpy", "mxnet.symbol.numpy")) for base in cls.__mro__)
-    return _NumpyResults(cls) if is_numpy else None
+_stand_in = functools.cache(_NumpyResults)
 
 
 def flavoured(F: Any, x: Any) -> Any:
     """`F`, or, if `x` belongs to `mx.np`, the same operators with results of that kind."""
-    return _stand_in(x.__class__) or F
+    return _stand_in(x.__class__) if is_numpy(x) else F

@@ -1,8 +1,9 @@
 """Where published weights are kept on this machine, and how they are recognised."""
 
-import hashlib
 import os
 from pathlib import Path
+
+from mxnet.gluon.utils import check_sha1
 
 __all__ = ["get_model_file", "purge"]
 
@@ -66,10 +67,8 @@ def get_model_file(name: str, root: Root = None) -> str:
     path = _folder(root) / f"{name}-{short_hash(name)}.params"
     if not path.is_file():
         raise FileNotFoundError(f"the weights of {name} are not on this machine: put {path.name} in {path.parent}")
-    with path.open("rb") as file:
-        checksum = hashlib.file_digest(file, "sha1").hexdigest()
-    if checksum != _model_sha1[name]:
-        raise ValueError(f"{path} is damaged: its SHA-1 is {checksum}, and should be {_model_sha1[name]}")
+    if not check_sha1(path, _model_sha1[name]):
+        raise ValueError(f"{path} is damaged: its SHA-1 digest should be {_model_sha1[name]}")
     return str(path)
 
 

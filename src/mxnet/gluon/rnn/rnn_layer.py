@@ -1,0 +1,268 @@
+"""Recurrent layers, which run whole sequences through the fused `RNN` operator."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from mxnet import ndarray
+from mxnet.gluon._flavour import flavoured
+from mxnet.gluon.block import HybridBlock
+from mxnet.gluon.parameter import Parameter
+from mxnet.gluon.rnn import _sequences as sequences
+from mxnet.gluon.rnn import rnn_cell
+
+__all__ = ["GRU", "LSTM", "RNN"]
+
+# For each mode: its number of gates, and the cell that takes one step of it.
+_MODES: dict[str, tuple[int, Callable[..., Any]]] = {
+    "rnn_relu": (1, functools.partial(rnn_cell.RNNCell, activation="relu")),
+    "rnn_tanh": (1, functools.partial(rnn_cell.RNNCell, activation="tanh")),
+    "lstm": (4, rnn_cell.LSTMCell),
+    "gru": (3, rnn_cell.GRUCell),
+}
+
+
+class _RNNLayer(HybridBlock):
+    """Its parameters are named `l0_i2h_weight` and so on: the direction (l or r), the layer, and the part."""
+
+    l0_i2h_weight: Parameter
+
+    def __init__(
+        self,
+        hidden_size: int,
+        num_layers: int,
+        layout: str,
+        dropout: float,
+        bidirectional: bool,
+        input_size: int,
+        i2h_weight_initializer: Any,
+        h2h_weight_initializer: Any,
+        i2h_bias_initializer: Any,
+        h2h_bias_initializer: Any,
+        mode: str,
+        projection_size: int | None = None,
+        h2r_weight_initializer: Any = None,
+        lstm_state_clip_min: float | None = None,
+        lstm_state_clip_max: float | None = None,
+        lstm_state_clip_nan: bool = False,
+        dtype: Any = "float32",
+        use_sequence_length: bool = False,
+        **kwargs: Any,
+    ) -> None:
+        if layout not in ("TNC", "NTC"):
+            raise ValueError(f"the layout must be TNC or NTC, not {layout!r}")
+        super().__init__(**kwargs)
+        self._mode, self._layout, self._dropout, self._dtype = mode, layout, dropout, dtype
+        self._hidden_size, self._input_size, self._projection_size = hidden_size, input_size, projection_size or None
+        self._num_layers, self._dir, self._use_sequence_length = (
+            num_layers,
+            1 + bool(bidirectional),
+            use_sequence_length,
+        )
+        self._clipping = {
+            "lstm_state_clip_min": lstm_state_clip_min,
+            "lstm_state_clip_max": lstm_state_clip_max,
+            "lstm_state_clip_nan": lstm_state_clip_nan,
+        }
+        rows, output_size = _MODES[mode][0] * hidden_size, projection_size or hidden_size
+        for layer in range(num_layers):
+            parts = {
+                "i2h_weight": ((rows, output_size * self._dir if layer else input_size), i2h_weight_initializer),
+                "h2h_weight": ((rows, output_size), h2h_weight_initializer),
+                "i2h_bias": ((rows,), i2h_bias_initializer),
+                "h2h_bias": ((rows,), h2h_bias_initializer),
+            }
+            if projection_size:
+                parts["h2r_weight"] = ((projection_size, hidden_size), h2r_weight_initializer)
+            for direction in self._directions:
+                for part, (shape, init) in parts.items():
+                    name = f"{direction}{layer}_{part}"
+                    setattr(
+                        self, name, self.params.get(name, shape=shape, dtype=dtype, init=init, allow_deferred_init=True)
+                    )
+
+    @property
+    def _directions(self) -> str:
+        return "lr"[: self._dir]
+
+    def _collect_params_with_prefix(self, prefix: str = "") -> dict[str, Parameter]:
+        """Parameter files know a layer as the stack of cells that it once was."""
+        found = {}
+        for name, parameter in self._reg_params.items():
+            place, _, part = name.partition("_")
+            cell = [place[1:], f"{place[0]}_cell"][: self._dir]
+            found[".".join(filter(None, [prefix, "_unfused", *cell, part]))] = parameter
+        return found
+
+    def _unfuse(self) -> rnn_cell.HybridSequentialRNNCell:
+        """An equal stack of cells that shares this layer's parameters."""
+        if self._projection_size or self._clipping["lstm_state_clip_min"] is not None:
+            raise ValueError("no cell has this layer's projection or clipping")
+        stack = rnn_cell.HybridSequentialRNNCell(prefix=self.prefix, params=self.params)
+        with stack.name_scope():
+            for layer in range(self._num_layers):
+                if layer and self._dropout:
+                    stack.add(rnn_cell.DropoutCell(self._dropout))
+                cells = [self._cell(f"{direction}{layer}_") for direction in self._directions]
+                stack.add(rnn_cell.BidirectionalCell(*cells) if len(cells) == 2 else cells[0])
+        return stack
+
+    def _cell(self, place: str) -> Any:
+        own = {name.removeprefix(place): one for name, one in self._reg_params.items() if name.startswith(place)}
+        initializers = {f"{part}_initializer": parameter.init for part, parameter in own.items()}
+        return _MODES[self._mode][1](
+            self._hidden_size, input_size=own["i2h_weight"].shape[1], prefix=place, **initializers
+        )
+
+    def cast(self, dtype: Any) -> None:
+        self._dtype = dtype
+        super().cast(dtype)
+
+    def state_info(self, batch_size: int = 0) -> list[dict[str, Any]]:
+        """For each state, its "shape" (layers times directions, batch, size), "__layout__" and "dtype"."""
+        sizes = [self._projection_size or self._hidden_size, self._hidden_size][: 2 if self._mode == "lstm" else 1]
+        depth = self._num_layers * self._dir
+        return [{"shape": (depth, batch_size, size), "__layout__": "LNC", "dtype": self._dtype} for size in sizes]
+
+    def begin_state(self, batch_size: int = 0, func: Callable[..., Any] = ndarray.zeros, **kwargs: Any) -> list[Any]:
+        """The first states. `func` makes each from a `name`, its entry of `state_info`, and `kwargs`."""
+        infos = enumerate(self.state_info(batch_size))
+        return [sequences.make_state(func, f"{self.prefix}h0_{index}", info, kwargs) for index, info in infos]
+
+    def __call__(self, inputs: Any, states: Any = None, sequence_length: Any = None) -> Any:  # type: ignore[override]
+        """The last layer's outputs; and, if `states` were given, the last states too."""
+        if self._use_sequence_length != (sequence_length is not None):
+            raise ValueError("sequence_length is given exactly when the layer was made with use_sequence_length=True")
+        if sequences.is_merged(states):
+            states = [states]
+        if sequence_length is not None:
+            return super().__call__(inputs, states, sequence_length)
+        return super().__call__(inputs) if states is None else super().__call__(inputs, states)
+
+    def hybrid_forward(
+        self, F: Any, inputs: Any, states: Any = None, sequence_length: Any = None, **kwargs: Any
+    ) -> Any:
+        F = flavoured(F, inputs)
+
+        def swap_layout(x: Any) -> Any:  # the operator wants time first
+            return x if self._layout == "TNC" else F.swapaxes(x, dim1=0, dim2=1)
+
+        # The parameters were made in the operator's order, except that it wants all biases after all weights.
+        parts = [
+            F.reshape(kwargs[name], shape=(-1,)) for name in sorted(kwargs, key=lambda name: name.endswith("bias"))
+        ]
+        first = sequences.zero_states(self, inputs, self._layout.index("N")) if states is None else states
+        if len(first) != len(self.state_info()):
+            raise ValueError(f"{self.name} has {len(self.state_info())} states, but was given {len(first)}")
+        results = F.RNN(
+            swap_layout(inputs),
+            F._internal._rnn_param_concat(*parts, dim=0),
+            *first,
+            sequence_length=sequence_length,
+            use_sequence_length=self._use_sequence_length,
+            mode=self._mode,
+            state_size=self._hidden_size,
+            projection_size=self._projection_size,
+            num_layers=self._num_layers,
+            bidirectional=self._dir == 2,
+            p=self._dropout,
+            state_outputs=True,
+            **self._clipping,
+        )
+        outputs = swap_layout(results[0])
+        return outputs if states is None else (outputs, [results[1 + index] for index in range(len(first))])
+
+    def __repr__(self) -> str:
+        shown = [f"{self.l0_i2h_weight.shape[1] or None} -> {self._hidden_size}", self._layout]
+        extras = {
+            f"num_layers={self._num_layers}": self._num_layers > 1,
+            f"dropout={self._dropout}": self._dropout,
+            "bidirectional": self._dir == 2,
+        }
+        return f"{type(self).__name__}({', '.join(shown + [text for text, applies in extras.items() if applies])})"
+
+
+class RNN(_RNNLayer):
+    """`num_layers` Elman layers with the `activation` "relu" or "tanh". The other arguments are as in `LSTM`."""
+
+    def __init__(
+        self,
+        hidden_size: int,
+        num_layers: int = 1,
+        activation: str = "relu",
+        layout: str = "TNC",
+        dropout: float = 0,
+        bidirectional: bool = False,
+        i2h_weight_initializer: Any = None,
+        h2h_weight_initializer: Any = None,
+        i2h_bias_initializer: Any = "zeros",
+        h2h_bias_initializer: Any = "zeros",
+        input_size: int = 0,
+        dtype: Any = "float32",
+        **kwargs: Any,
+    ) -> None:
+        if f"rnn_{activation}" not in _MODES:
+            raise ValueError(f"the activation must be 'relu' or 'tanh', not {activation!r}")
+        initializers = i2h_weight_initializer, h2h_weight_initializer, i2h_bias_initializer, h2h_bias_initializer
+        structure = hidden_size, num_layers, layout, dropout, bidirectional, input_size
+        super().__init__(*structure, *initializers, f"rnn_{activation}", dtype=dtype, **kwargs)
+
+
+class LSTM(_RNNLayer):
+    """`num_layers` layers of `LSTMCell`, with `dropout` between them. Its states are the outputs and the memories.
+
+    `projection_size` maps each output to fewer numbers. The memory is clipped to `state_clip_min` and `state_clip_max`,
+    and with `state_clip_nan` a NaN in it is clipped too. A layer made with `use_sequence_length=True` is called with
+    each sample's length, and ignores the padding after it.
+    """
+
+    def __init__(
+        self,
+        hidden_size: int,
+        num_layers: int = 1,
+        layout: str = "TNC",
+        dropout: float = 0,
+        bidirectional: bool = False,
+        input_size: int = 0,
+        i2h_weight_initializer: Any = None,
+        h2h_weight_initializer: Any = None,
+        i2h_bias_initializer: Any = "zeros",
+        h2h_bias_initializer: Any = "zeros",
+        projection_size: int | None = None,
+        h2r_weight_initializer: Any = None,
+        state_clip_min: float | None = None,
+        state_clip_max: float | None = None,
+        state_clip_nan: bool = False,
+        dtype: Any = "float32",
+        **kwargs: Any,
+    ) -> None:
+        initializers = i2h_weight_initializer, h2h_weight_initializer, i2h_bias_initializer, h2h_bias_initializer
+        structure = hidden_size, num_layers, layout, dropout, bidirectional, input_size
+        projection, clipping = (
+            (projection_size, h2r_weight_initializer),
+            (state_clip_min, state_clip_max, state_clip_nan),
+        )
+        super().__init__(*structure, *initializers, "lstm", *projection, *clipping, dtype, **kwargs)
+
+
+class GRU(_RNNLayer):
+    """`num_layers` layers of `GRUCell`. The arguments are as in `LSTM`."""
+
+    def __init__(
+        self,
+        hidden_size: int,
+        num_layers: int = 1,
+        layout: str = "TNC",
+        dropout: float = 0,
+        bidirectional: bool = False,
+        input_size: int = 0,
+        i2h_weight_initializer: Any = None,
+        h2h_weight_initializer: Any = None,
+        i2h_bias_initializer: Any = "zeros",
+        h2h_bias_initializer: Any = "zeros",
+        dtype: Any = "float32",
+        **kwargs: Any,
+    ) -> None:
+        initializers = i2h_weight_initializer, h2h_weight_initializer, i2h_bias_initializer, h2h_bias_initializer
+        structure = hidden_size, num_layers, layout, dropout, bidirectional, input_size
+        super().__init__(*structure, *initializers, "gru", dtype=dtype, **kwargs)
