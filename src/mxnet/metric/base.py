@@ -16,9 +16,8 @@ def check_label_shapes(labels: Any, preds: Any, wrap: bool = False, shape: bool 
     """Both arguments, if their lengths (or, with `shape`, their shapes) agree. `wrap` puts a lone array in a list."""
     measured = [each.shape if shape else len(each) for each in (labels, preds)]
     if measured[0] != measured[1]:
-        raise ValueError(
-            "the labels have {0} {1}, but the predictions {2}".format("shape" if shape else "length", *measured)
-        )
+        what = "shape" if shape else "length"
+        raise ValueError(f"the labels have {what} {measured[0]}, but the predictions {measured[1]}")
     return (as_list(labels), as_list(preds)) if wrap else (labels, preds)
 
 

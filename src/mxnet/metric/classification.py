@@ -64,7 +64,7 @@ class TopKAccuracy(EvalMetric):
 
 
 class _Tally:
-    """For each class, how often it was the truth, the prediction, and both: all that is needed of a confusion matrix."""
+    """For each class, how often it was the truth, the prediction, and both: all that the scores need."""
 
     def __init__(self) -> None:
         self.counts = np.zeros((3, 2), np.int64)
@@ -153,7 +153,7 @@ class F1(_BinaryMetric):
 
 @register
 class MCC(_BinaryMetric):
-    """Matthews's correlation for two classes, 0 if only one occurs: of all samples ("micro"), or averaged over updates."""
+    """Matthews's correlation for two classes, or 0 if only one occurs. `average` is as in `F1`."""
 
     def __init__(
         self, name: str = "mcc", output_names: Names = None, label_names: Names = None, average: str = "macro"

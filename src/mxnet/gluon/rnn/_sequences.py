@@ -76,7 +76,8 @@ def make_state(func: Callable[..., Any], name: str, info: dict[str, Any] | None,
 
 def zero_states(block: Any, x: Any, batch_axis: int) -> list[Any]:
     """Initial states that suit the input `x` and the block's parameters. In a graph, inference finds the batch size."""
-    options = {"dtype": parameter.dtype for parameter in list(block.collect_params().values())[:1]}
+    parameters = list(block.collect_params().values())
+    options = {"dtype": parameters[0].dtype} if parameters else {}
     if isinstance(x, symbol.Symbol):
         states = block.begin_state(batch_size=-1 if is_np_shape() else 0, func=symbol.zeros, **options)
     else:
