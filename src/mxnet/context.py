@@ -15,6 +15,7 @@ class Context:
 
     devtype2str: ClassVar[dict[int, str]] = {1: "cpu", 2: "gpu", 3: "cpu_pinned", 5: "cpu_shared"}
     devstr2type: ClassVar[dict[str, int]] = {text: number for number, text in devtype2str.items()}
+    _default_ctx: ClassVar["_Defaults"]
 
     def __init__(self, device_type: "str | Context", device_id: int = 0) -> None:
         if isinstance(device_type, Context):
@@ -52,8 +53,16 @@ class Context:
 class _Defaults(threading.local):
     stack: tuple[Context, ...] = (Context("cpu"),)
 
+    @property
+    def value(self) -> Context:
+        return self.stack[-1]
 
-_defaults = _Defaults()
+    @value.setter
+    def value(self, context: Context) -> None:
+        self.stack = (*self.stack[:-1], context)
+
+
+_defaults = Context._default_ctx = _Defaults()  # programs assign to `Context._default_ctx.value`
 
 
 def cpu(device_id: int = 0) -> Context:
@@ -70,7 +79,7 @@ def gpu(device_id: int = 0) -> Context:
 
 
 def current_context() -> Context:
-    return _defaults.stack[-1]
+    return _defaults.value
 
 
 def num_gpus() -> int:

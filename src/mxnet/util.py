@@ -1,12 +1,14 @@
-"""The switches for NumPy semantics: shapes with 0-d and zero-size arrays, and `mx.np` arrays in Gluon."""
+"""Settings: the environment, and the switches for NumPy semantics (0-d and zero-size shapes, `mx.np` arrays)."""
 
 import functools
 import inspect
+import os
 import threading
 from collections.abc import Callable
 from typing import Any, TypeVar
 
 from glueball.runtime.state import state
+from mxnet.context import gpu_memory_info, num_gpus
 
 Decorated = TypeVar("Decorated")
 
@@ -16,6 +18,28 @@ class _Switches(threading.local):
 
 
 _switches = _Switches()
+
+
+def getenv(name: str) -> str | None:
+    return os.environ.get(name)
+
+
+def setenv(name: str, value: str | None) -> None:
+    """Set an environment variable, or remove it if `value` is None."""
+    if value is None:
+        os.environ.pop(name, None)
+    else:
+        os.environ[name] = value
+
+
+def get_gpu_count() -> int:
+    return num_gpus()
+
+
+def get_gpu_memory(gpu_dev_id: int) -> tuple[int, int]:
+    """The free and the total megabytes of a GPU."""
+    free, total = gpu_memory_info(gpu_dev_id)
+    return free >> 20, total >> 20
 
 
 def is_np_shape() -> bool:
