@@ -81,15 +81,19 @@ def _extract(outputs: Sequence[Tensor], boundary: Sequence[Tensor], order: Seque
     return Graph([new[tensor] for tensor in boundary], [new[output] for output in outputs])
 
 
+def fixed_tensors(graph: Graph, stable: Sequence[int]) -> set[Tensor]:
+    """The inputs at positions `stable`, and all that is computed from them alone. Without any, nothing is kept."""
+    fixed = {graph.inputs[position] for position in stable}
+    for node in graph.nodes if stable else ():
+        if node.primitive is not HOST_CALL and fixed.issuperset(node.inputs):
+            fixed.add(node)
+    return fixed
+
+
 def split_stable(graph: Graph, stable: Sequence[int]) -> tuple[Graph, Graph]:
     """What depends only on the inputs at positions `stable`, and the rest, which takes its results as last inputs."""
-    fixed = {graph.inputs[position] for position in stable}
-    costly: set[Tensor] = set()  # fixed values that are more than strides over an input or a constant
-    for node in graph.nodes:
-        if node.primitive is not HOST_CALL and all(source in fixed for source in node.inputs):
-            fixed.add(node)
-            if node.kind not in (Kind.LEAF, Kind.VIEW):
-                costly.add(node)
+    fixed = fixed_tensors(graph, stable)
+    costly = {node for node in fixed if node.kind not in (Kind.LEAF, Kind.VIEW)}
     moving = [node for node in graph.nodes if node not in fixed]
     reached = ancestors([*graph.outputs, *moving], costly)
     prepared = [node for node in reached if node in costly]

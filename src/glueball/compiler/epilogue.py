@@ -1,0 +1,117 @@
+"""Library calls take on what follows them: a scale per channel, a bias, a residual and a ReLU."""
+
+from collections.abc import Collection
+from typing import NamedTuple
+
+from glueball.compiler.target import Target
+from glueball.core import primitives as p
+from glueball.core.graph import Graph
+from glueball.core.primitives import elementwise as e
+from glueball.core.primitives.convolution import CONVOLUTION
+from glueball.core.primitives.matmul import MATMUL
+from glueball.core.primitives.movement import TRANSPOSE
+from glueball.core.tensor import Origin, Primitive, Tensor
+
+
+class Epilogue(NamedTuple):
+    """The `epilogue` parameter of a convolution or matmul. The bias and then the residual follow its operands."""
+
+    bias: bool = False
+    residual: bool = False
+    relu: bool = False
+    origins: tuple[Origin | None, ...] = ()
+
+
+def epilogue_of(node: Tensor) -> Epilogue:
+    return node.params.get("epilogue", Epilogue())
+
+
+class _Call(NamedTuple):
+    base: Tensor
+    weight: Tensor
+    weight_is_fixed: bool
+    bias: Tensor | None = None
+    residual: Tensor | None = None
+    relu: bool = False
+    origins: tuple[Origin | None, ...] = ()
+
+    @property
+    def channel_axis(self) -> int:
+        return 1 if self.base.primitive is CONVOLUTION else self.base.ndim - 1
+
+    def per_channel(self, x: Tensor) -> Tensor | None:
+        """`x` as a vector, if it varies along the channels alone."""
+        channels = self.base.shape[self.channel_axis]
+        padded = (1,) * (self.base.ndim - x.ndim) + x.shape
+        return p.reshape(x, (channels,)) if padded[self.channel_axis] == x.size == channels else None
+
+    def node(self) -> Tensor:
+        extras = [x for x in (self.bias, self.residual) if x is not None]
+        epilogue = Epilogue(self.bias is not None, self.residual is not None, self.relu, self.origins)
+        params = self.base.params | {"epilogue": epilogue}
+        node = Tensor(self.base.primitive, (self.base.inputs[0], self.weight, *extras), params, *self.base.type)
+        node.origin = self.base.origin
+        return node
+
+
+def attach_epilogues(graph: Graph, fixed: Collection[Tensor], target: Target) -> Graph:
+    """`fixed` are the tensors that rarely change. Only then is scaling the weights cheaper than scaling the result."""
+    open_calls: dict[Tensor, _Call] = {}  # by their node in the old graph, if nothing else reads it
+
+    def rule(node: Tensor, inputs: list[Tensor]) -> Tensor | None:
+        call = None
+        if node.primitive in (CONVOLUTION, MATMUL) and target.has_library_call(node):
+            call = _Call(node.with_inputs(inputs), inputs[1], node.inputs[1] in fixed)
+        elif node.primitive is e.relu and node.inputs[0] in open_calls:
+            call = open_calls[node.inputs[0]]._replace(relu=True)
+        elif node.primitive in (e.add, e.subtract, e.multiply) and node.inputs[0] is not node.inputs[1]:
+            # Of two calls, the later takes the sum: the other's result is ready by then.
+            for side in sorted((0,) if node.primitive is e.subtract else (0, 1), key=lambda i: -node.inputs[i].serial):
+                if call is None and node.inputs[side] in open_calls and node.shape == node.inputs[side].shape:
+                    other = 1 - side
+                    call = _extend(
+                        open_calls[node.inputs[side]], node.primitive, inputs[other], node.inputs[other] in fixed
+                    )
+        if call is None:
+            return None
+        call = call._replace(origins=(*call.origins, node.origin))
+        if len(graph.readers[node]) == 1 and not call.relu:
+            open_calls[node] = call
+        return call.node()
+
+    return graph.rewrite(rule)
+
+
+def _extend(call: _Call, primitive: Primitive, other: Tensor, other_is_fixed: bool) -> _Call | None:
+    if call.residual is not None:
+        return None
+    vector = call.per_channel(other)
+    if vector is None:
+        return call._replace(residual=other) if primitive is e.add and other.shape == call.base.shape else None
+    if primitive is e.add:
+        return call._replace(bias=vector if call.bias is None else call.bias + vector)
+    if primitive is e.subtract:
+        return call._replace(bias=-vector if call.bias is None else call.bias - vector)
+    if not (call.weight_is_fixed and other_is_fixed):
+        return None
+    by_filter = p.reshape(vector, (-1, *[1] * (call.weight.ndim - 1))) if call.base.primitive is CONVOLUTION else vector
+    return call._replace(weight=call.weight * by_filter, bias=None if call.bias is None else call.bias * vector)
+
+
+def transpose_products(graph: Graph) -> Graph:
+    """(AB)ᵀ as BᵀAᵀ. The operands' transposes are only strides, while the result's would be a copy."""
+
+    def rule(node: Tensor, inputs: list[Tensor]) -> Tensor | None:
+        if node.primitive is not TRANSPOSE or inputs[0].primitive is not MATMUL:
+            return None
+        a, b = inputs[0].inputs
+        swaps_last_two = node.params["axes"] == (*range(node.ndim - 2), node.ndim - 1, node.ndim - 2)
+        if not swaps_last_two or a.ndim != b.ndim or len(graph.readers[node.inputs[0]]) > 1:
+            return None
+        return p.matmul(_transposed(b), _transposed(a))
+
+    return graph.rewrite(rule)
+
+
+def _transposed(x: Tensor) -> Tensor:
+    return p.swap_axes(x, -1, -2)

@@ -1,0 +1,71 @@
+"""Turns a domain and its operands' strides into the three loops of a kernel, and cuts them up for threads.
+
+The cuts depend on the shapes alone, so a reduction gives the same bits on any number of threads.
+"""
+
+from collections.abc import Sequence
+
+from glueball.compiler.fusion import Domain, Mode
+from glueball.compiler.loops import Axis, Geometry
+from glueball.compiler.strides import Strides
+from glueball.core.extents import size_of
+
+TILE = 4096  # inner elements in one piece of work
+COLUMN_TILE = 1024  # so that the partial results stay in the first-level cache
+COLUMN_PIECES = 32
+SHORT_INNER = 8
+
+
+def _merged(domain: Domain, axes: Sequence[int], strides: Sequence[Strides]) -> list[Axis]:
+    """Loop axes for some of the domain's, with neighbours merged where every operand allows it."""
+    merged: list[Axis] = []
+    for axis in axes:
+        extent, own = domain.shape[axis], tuple(one[axis] for one in strides)
+        if merged and merged[-1].strides == tuple(stride * extent for stride in own):
+            merged[-1] = Axis(merged[-1].extent * extent, own)
+        else:
+            merged.append(Axis(extent, own))
+    return merged
+
+
+def _tiled(inner: Axis, tile: int) -> list[Axis]:
+    count = -(-inner.extent // tile)
+    return [Axis(count, tuple(stride * tile for stride in inner.strides), inner_start=tile)] if count > 1 else []
+
+
+def column_splits(domain: Domain) -> int:
+    """Into how many pieces a column reduction cuts its rows. Each piece has partial results of its own."""
+    kept, rows = size_of(domain.kept), size_of(domain.shape[axis] for axis in domain.axes)
+    wanted = max(1, min(COLUMN_PIECES * COLUMN_TILE // max(kept, COLUMN_TILE), rows // 16, rows * kept // TILE))
+    return -(-rows // -(-rows // wanted))
+
+
+def geometry_for(domain: Domain, strides: Sequence[Strides], partials: Sequence[int] = ()) -> Geometry:
+    """`partials` are the operands that hold one result for each piece of a split reduction."""
+    moving = [axis for axis in domain.order if domain.shape[axis] != 1]
+    kept = _merged(domain, [axis for axis in moving if axis not in domain.axes], strides)
+    reduced = _merged(domain, [axis for axis in moving if axis in domain.axes], strides)
+
+    def on_partials(axis: Axis, stride: int) -> Axis:
+        return axis._replace(strides=tuple(stride if i in partials else own for i, own in enumerate(axis.strides)))
+
+    still = Axis(1, (0,) * len(strides))
+    if domain.mode is Mode.MAP:
+        *outer, inner = kept or [still]
+        if outer and inner.extent < SHORT_INNER <= outer[-1].extent // 2:  # strided vectors beat scalars
+            outer[-1], inner = inner, outer[-1]
+            return Geometry((*outer[:-1], *_tiled(inner, COLUMN_TILE), outer[-1]), (), inner, COLUMN_TILE, 1)
+        return Geometry((*outer, *_tiled(inner, TILE)) or (still,), (), inner, TILE, 1)
+    if domain.mode is Mode.ROWS:
+        *middle, inner = reduced
+        return Geometry(tuple(kept) or (still,), tuple(middle), inner, inner.extent, size_of(a.extent for a in middle))
+    if domain.mode is Mode.TOTAL:
+        *outer, inner = reduced
+        outer += _tiled(inner, TILE)
+        numbered = [on_partials(axis, size_of(a.extent for a in outer[i + 1 :])) for i, axis in enumerate(outer)]
+        return Geometry(tuple(numbered) or (still,), (), inner, TILE, 1)
+    *outer, inner = kept
+    splits = column_splits(domain)
+    chunk = -(-size_of(axis.extent for axis in reduced) // splits)
+    pieces = on_partials(still, size_of(domain.kept))._replace(extent=splits, middle_start=chunk)
+    return Geometry((*outer, pieces, *_tiled(inner, COLUMN_TILE)), tuple(reduced), inner, COLUMN_TILE, chunk)

@@ -1,0 +1,26 @@
+"""What the compiler asks of the device that it plans for."""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+from glueball.compiler.strides import Order, Strides
+from glueball.core.tensor import Tensor
+
+
+class Target(Protocol):
+    def can_generate(self, node: Tensor) -> bool:
+        """Whether the kernel renderer knows this element-wise primitive in this dtype."""
+
+    def has_library_call(self, node: Tensor) -> bool:
+        """Whether a library runs this node. Any other that has no kernel is a host step."""
+
+    def with_packed_operands(self, node: Tensor) -> Tensor:
+        """A library node, with nodes that convert its weights to and from the library's own layout."""
+
+    def operand_order(self, node: Tensor, position: int, strides: Strides) -> Order | None:
+        """None if the library reads this operand with these strides; else the order to copy it into."""
+
+    def result_order(self, node: Tensor) -> Order: ...
+
+    def scratch_bytes(self, node: Tensor, strides: Sequence[Strides]) -> int:
+        """The working memory of a library call whose operands have these strides."""
