@@ -1,8 +1,9 @@
 """What the runtime needs from a back end."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, MutableMapping, Sequence
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
+from glueball.compiler.plan import Plan
 from glueball.core.dtypes import DType
 from glueball.core.graph import Graph
 
@@ -26,6 +27,7 @@ class Conventions(NamedTuple):
 
     donated: Mapping[int, int] = {}  # output → the input that it is written over
     stable: Sequence[int] = ()  # inputs that rarely change, so what is computed from them alone is kept
+    shelf: MutableMapping[Hashable, Any] | None = None  # where graphs with the same stable inputs share what is kept
     strides: Mapping[int, tuple[int, ...]] = {}  # of dense inputs that are not row-major, in elements
     private_from: int | None = None  # outputs from here on only feed another plan, so any dense layout will do
 
@@ -49,6 +51,9 @@ class Backend(Protocol):
 
     def compile(self, graph: Graph, conventions: Conventions) -> Executable:
         """Plan a simplified graph as fused kernels and library calls."""
+
+    def plan(self, graph: Graph, conventions: Conventions) -> Plan:
+        """What `compile` would run in every call, without generating any code."""
 
     def empty(self, shape: tuple[int, ...], dtype: DType) -> Data: ...
 

@@ -1,7 +1,8 @@
 """An operator graph as a function of arrays: the engine behind hybridized blocks and executors."""
 
-from collections.abc import Callable, Collection, Sequence
-from typing import TypeVar
+from collections.abc import Callable, Collection, Hashable, Sequence
+from typing import Any, TypeVar
+from weakref import WeakValueDictionary
 
 from glueball.backends import CPU, Device
 from glueball.core.errors import MXNetError
@@ -35,6 +36,7 @@ class CompiledGraph:
         # Plans are concrete, so shapes that depend on values take the operators one by one.
         self.is_dynamic = any(node.operator is not None and node.operator.measure for node in self.nodes)
         self._programs: Cache[Program] = Cache(PROGRAMS_PER_GRAPH)
+        self._shelf: WeakValueDictionary[Hashable, Any] = WeakValueDictionary()
 
     def __call__(
         self, arrays: Sequence[Array], cls: type[A], out: Sequence[A] | None = None, device: Device | None = None
@@ -59,6 +61,7 @@ class CompiledGraph:
             updates={position[node]: value for node, value in lowered.updates.items()},
             deferred={position[node]: value for node, value in lowered.deferred.items()},
             stable=self.stable,
+            shelf=self._shelf,
             threshold=GRAPH_THRESHOLD,
             label="a compiled graph",
         )
@@ -78,7 +81,7 @@ class CompiledGraph:
         for node in self.nodes:
             if node.operator is not None:
                 inputs = [values[source][index] for source, index in node.inputs]
-                call, scalars = prepare(node.operator, node.attrs)
+                call, scalars = prepare(node.operator, node.given)
                 values[node] = invoke(call, inputs, scalars, cls, None, device, node.name)
                 if observe:
                     observe(node, inputs, values[node])

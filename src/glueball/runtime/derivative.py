@@ -1,10 +1,11 @@
 """A program split for training: a forward half that saves values, and a backward half that uses them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from glueball.backends import Executable
 from glueball.backends.interface import Conventions, Data
+from glueball.compiler.plan import Plan
 from glueball.compiler.simplify import simplify
 from glueball.compiler.split import split_backward
 from glueball.core import primitives as p
@@ -29,6 +30,12 @@ def _as_rows(gradient: Tensor) -> tuple[Tensor, Tensor] | None:
         else:
             return None
     return p.concatenate([rows for _, rows in pieces], 0), p.concatenate([values for values, _ in pieces], 0)
+
+
+def _as_saved(saved: Sequence[Data]) -> Conventions:
+    """Saved values keep the layouts that forward gave them, which are the same in every call."""
+    strides = [tuple(stride // value.itemsize for stride in value.strides) for value in saved]
+    return Conventions(strides=dict(enumerate(strides)))
 
 
 class Derivative:
@@ -57,12 +64,16 @@ class Derivative:
         joint = simplify(Graph((*inputs, *self.cotangents), (*outputs, *results, *self.late_updates.values())))
         self.forward_graph, self.backward_graph, self._saved_at = split_backward(joint, len(inputs), len(outputs))
         self.forward_conventions = Conventions(private_from=len(outputs))
-        self._forward = executable_for(self.forward_graph, self.forward_conventions, program.device, program.threshold)
-        self._backward: Cache[Executable] = Cache(1)
+        self._halves: Cache[Executable] = Cache(2)
+
+    def _half(self, graph: Graph, conventions: Callable[[], Conventions]) -> Executable:
+        device, threshold = self.program.device, self.program.threshold
+        return self._halves.fill(graph, lambda: executable_for(graph, conventions(), device, threshold))
 
     def forward(self, data: list[Data]) -> tuple[list[Data], list[Data]]:
         """The outputs followed by the updates, and the values for `backward`."""
-        results = self._forward(data)
+        run = self._halves.get(self.forward_graph) or self._half(self.forward_graph, lambda: self.forward_conventions)
+        results = run(data)
         at_hand = data + results
         return results, [at_hand[index] for index in self._saved_at]
 
@@ -70,7 +81,7 @@ class Derivative:
         self, saved: list[Data], cotangents: Sequence[Array], destinations: Mapping[int, Array], inputs: Sequence[Array]
     ) -> list[Any]:
         """A gradient or None for each input. A dense one is written to its destination, if it has one."""
-        run = self._backward.get(None) or self._backward.fill(None, lambda: self._plan_backward(saved))
+        run = self._halves.get(self.backward_graph) or self._half(self.backward_graph, lambda: _as_saved(saved))
         direct = {
             self._results_of[position][0]: target
             for position, target in destinations.items()
@@ -91,15 +102,11 @@ class Derivative:
                 found[position] = SparseRows(rows, values, self.program.inputs[position].shape)
         return found
 
-    def _plan_backward(self, saved: Sequence[Data]) -> Executable:
-        """Saved values keep the layouts that forward gave them, which are the same in every call."""
-        strides = {
-            index: tuple(stride // value.itemsize for stride in value.strides)
-            for index, value in enumerate(saved)
-            if not value.flags.c_contiguous
-        }
-        program = self.program
-        return executable_for(self.backward_graph, Conventions(strides=strides), program.device, program.threshold)
+    def backward_conventions(self, forward: Plan) -> Conventions:
+        """What `backward` finds on its first call, told from forward's plan instead."""
+        first = len(self.forward_graph.inputs)
+        results = {index: at - first for index, at in enumerate(self._saved_at) if at >= first}
+        return Conventions(strides={index: forward.outputs[at].strides for index, at in results.items()})
 
     def spread(self, dense: Sequence[Array]) -> list[Array | None]:
         """The results of `recordable`, by input position."""

@@ -1,6 +1,6 @@
 """A traced operator or graph for one signature: what dispatch finds, and runs."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, MutableMapping, Sequence
 from typing import Any, TypeVar
 
 from glueball.backends import Device, Executable
@@ -43,6 +43,7 @@ class Program:
         updates: Mapping[int, Tensor] | None = None,
         deferred: Mapping[int, Deferred] | None = None,
         stable: Sequence[int] = (),
+        shelf: MutableMapping[Hashable, Any] | None = None,
         threshold: int = OPERATOR_THRESHOLD,
         label: Any = None,
     ) -> None:
@@ -53,6 +54,7 @@ class Program:
         self.updates = dict(updates or {})
         self.deferred = dict(deferred or {})
         self.stable = [position for position in stable if position not in self.updates]
+        self.shelf = shelf
         self.device, self.threshold, self.label = device, threshold, label
         self.specs = [Spec.of(tensor.shape, tensor.dtype, device) for tensor in outputs]
         self._executables: Cache[Executable] = Cache(8)
@@ -64,12 +66,15 @@ class Program:
 
     def conventions(self, donated: Sequence[tuple[int, int]] = ()) -> Conventions:
         overwritten = dict(donated) | dict(enumerate(self.updates, len(self.outputs)))
-        return Conventions(overwritten, [position for position in self.stable if position not in overwritten.values()])
+        return Conventions(overwritten, self.stable, self.shelf)
 
     def _executable(self, donated: tuple[tuple[int, int], ...]) -> Executable:
         return self._executables.fill(
             donated, lambda: executable_for(self.graph(), self.conventions(donated), self.device, self.threshold)
         )
+
+    def derivative(self, needs: tuple[bool, ...]) -> Derivative:
+        return self._derivatives.get(needs) or self._derivatives.fill(needs, lambda: Derivative(self, needs))
 
     def __call__(
         self, inputs: Sequence[Array], scalars: Sequence[Data], cls: type[A], out: Sequence[A] | None = None
@@ -112,7 +117,7 @@ class Program:
             written.add(owner)
             if not positions:
                 destinations[index] = target._data
-            elif len(positions) == 1 and inputs[positions[0]]._data is target._data:
+            elif len(positions) == 1 and inputs[positions[0]]._data is target._data and not self.stable:
                 donated.append((index, positions[0]))
         run = self._executables.get(tuple(donated)) or self._executable(tuple(donated))
         try:
@@ -152,14 +157,18 @@ class Program:
         overwritten = {id(target._owner) for target in self._checked(out)}
         if overwritten:  # backward needs the old values
             data[: len(inputs)] = [x._data.copy() if id(x._owner) in overwritten else x._data for x in inputs]
-        needs = tuple([source is not None for source in sources])
-        derivative = self._derivatives.get(needs) or self._derivatives.fill(needs, lambda: Derivative(self, needs))
-        results, saved = derivative.forward(data)
+        derivative = self.derivative(tuple([source is not None for source in sources]))
+        outer, state.companions = state.companions, []
+        try:
+            results, saved = derivative.forward(data)
+        finally:
+            companions, state.companions = state.companions, outer
         for position, value in zip(self.updates, results[len(self.specs) :]):
             inputs[position]._data[...] = value
             inputs[position]._touch()
         outputs = self._deliver(results, cls, out)
         step = ProgramStep(sources, derivative, inputs, data, saved)
+        step.companions = companions
         for index, array in enumerate(outputs):
             array._entry = (step, index)
         return outputs
@@ -168,7 +177,8 @@ class Program:
 class ProgramStep(Step):
     """One recorded call of a program. What it saved belongs to this call alone."""
 
-    __slots__ = ("data", "derivative", "saved")
+    __slots__ = ("companions", "data", "derivative", "saved")
+    companions: list[Any] | None
 
     def __init__(
         self, sources: list[Any], derivative: Derivative, inputs: Sequence[Array], data: list[Data], saved: list[Data]
@@ -202,4 +212,4 @@ class ProgramStep(Step):
 
     def release(self) -> None:
         super().release()
-        self.data = self.saved = []
+        self.data = self.saved = self.companions = []

@@ -10,6 +10,7 @@ class _State(threading.local):
     mode = Mode()
     recording = False  # autograd
     recorder: Any = None  # set while a `forward` is being turned into an operator graph
+    companions: list[Any] | None = None  # what host steps want kept for as long as the call being recorded
 
 
 state = _State()

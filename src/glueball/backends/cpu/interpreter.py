@@ -90,7 +90,7 @@ def interpret(graph: Graph, conventions: Conventions) -> Executable:
     if node is None or conventions.donated or node.inputs != graph.inputs or not node.shape or node.size > 1 << 24:
         return general
     ufunc = node.primitive.evaluate
-    if not isinstance(ufunc, np.ufunc) or conventions.strides:
+    if not isinstance(ufunc, np.ufunc) or conventions.strides:  # a ufunc's result follows its operands' layout
         return general
 
     def run_ufunc(inputs: Sequence[Data], destinations: Mapping[int, Data] | None = None, stamp: Any = None) -> Any:
