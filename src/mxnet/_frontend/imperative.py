@@ -7,16 +7,37 @@ from glueball.core.errors import MXNetError
 from glueball.ops import OPERATORS, Operator
 from glueball.runtime.array import Array
 from glueball.runtime.dispatch import invoke, prepare
+from glueball.runtime.state import state
+from glueball.runtime.tape import live_entry
 from mxnet._frontend.functions import arrange_inputs, split_arguments
 from mxnet.context import device_of
 
 TRAILING = ("out", "name")
 
 
+def is_traced() -> bool:
+    """Whether calls are being recorded, so that a view must be an operator instead of shared memory."""
+    return state.recording or state.recorder is not None
+
+
+def is_tracked(array: Array) -> bool:
+    """`is_traced`, for calls on this array: autograd passes over those that no variable leads to."""
+    return state.recorder is not None or (state.recording and live_entry(array) is not None)
+
+
+def _default_to(out: Array, operator: Operator, attributes: dict[str, Any]) -> None:
+    """An operator without inputs fills `out` as it is, unless told otherwise."""
+    for name, value in (("shape", out._spec.shape), ("dtype", out._spec.dtype)):
+        if name in operator.attributes and attributes.get(name) is None:
+            attributes[name] = value
+
+
 def run(operator: Operator, inputs: Sequence[Array], attributes: dict[str, Any], cls: type, out: Any = None) -> Any:
     """The result as an array of class `cls`, or a list if there are several. `attributes` may hold `name`."""
     name = attributes.pop("name", None)
     device = None
+    if not inputs and isinstance(out, Array):
+        _default_to(out, operator, attributes)
     if not inputs or attributes.get("ctx"):
         device = device_of(attributes.pop("ctx", None))
     call, scalars = prepare(operator, attributes)

@@ -1,15 +1,24 @@
 """`mx.nd`: arrays that are computed as soon as they are asked for."""
 
-from typing import TYPE_CHECKING, Any
+import importlib
+from typing import Any
 
-from mxnet.ndarray import _internal, contrib, image, linalg, op, random
+from mxnet.ndarray import _internal, contrib, image, linalg, op, random, sparse
 from mxnet.ndarray.op import *
 
 # isort: split
 from mxnet.ndarray.creation import *  # hand-written functions come last, and win over operators of their name
+from mxnet.ndarray.dlpack import *
+from mxnet.ndarray.functions import *
+from mxnet.ndarray.keys import *
 from mxnet.ndarray.ndarray import NDArray, waitall
 from mxnet.ndarray.utils import load, load_frombuffer, save
 
-if TYPE_CHECKING:
+_LAZY_MODULES = {"np": "numpy", "numpy": "numpy", "npx": "numpy_extension", "numpy_extension": "numpy_extension"}
 
-    def __getattr__(name: str) -> Any: ...
+
+def __getattr__(name: str) -> Any:
+    if name not in _LAZY_MODULES:
+        raise AttributeError(f"module 'mxnet.ndarray' has no attribute {name!r}")
+    globals()[name] = importlib.import_module(f"{__name__}.{_LAZY_MODULES[name]}")
+    return globals()[name]

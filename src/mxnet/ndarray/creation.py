@@ -4,40 +4,100 @@ from typing import Any
 
 import numpy as np
 
-from glueball.core.dtypes import as_dtype, float32
+from glueball.core.dtypes import DType, as_dtype, float32
+from glueball.core.errors import InvalidValue
 from glueball.ops.attributes import parse_int, tuple_of
 from mxnet._frontend.imperative import apply
-from mxnet.context import Context, device_of
+from mxnet.context import Context, current_context, device_of
+from mxnet.ndarray import sparse
 from mxnet.ndarray.ndarray import NDArray
 from mxnet.util import is_np_shape
 
-__all__ = ["array", "empty", "full", "ones", "zeros"]
+__all__ = ["arange", "array", "empty", "eye", "full", "linspace", "ones", "zeros"]
 
-_parse_shape = tuple_of(parse_int, "a shape must be an integer or a tuple of integers")
+_parse_extents = tuple_of(parse_int, "a shape must be an integer or a tuple of integers")
+
+
+def _shape(shape: Any) -> tuple[int, ...]:
+    extents = _parse_extents(shape)
+    if min(extents, default=0) < 0:
+        raise InvalidValue(f"the shape {extents} has a negative extent")
+    return extents
+
+
+def _dtype(dtype: Any) -> DType:
+    return float32 if dtype is None else as_dtype(dtype)
 
 
 def array(source_array: Any, ctx: Context | None = None, dtype: Any = None) -> NDArray:
     """A copy of an array or of nested lists. Anything but an NDArray becomes float32 unless `dtype` is given."""
+    if isinstance(source_array, sparse.BaseSparseNDArray):
+        return sparse.array(source_array, ctx, dtype)
     if isinstance(source_array, NDArray):
-        source_array, dtype = source_array._data, source_array.dtype if dtype is None else dtype
-    values = source_array if isinstance(source_array, np.ndarray) else np.array(source_array)
+        source = source_array.as_nd_ndarray()
+        return source.astype(source.dtype if dtype is None else dtype).as_in_context(ctx or current_context())
+    try:
+        values = np.asarray(source_array)
+        if values.dtype.kind not in "biuf":
+            values = values.astype(_dtype(dtype))
+    except (TypeError, ValueError) as error:
+        raise TypeError(f"an array is made from numbers in lists of equal lengths: {error}") from None
     if values.ndim == 0 and not is_np_shape():
         values = values.reshape(1)
-    return NDArray._from_values(values, float32 if dtype is None else as_dtype(dtype), device_of(ctx))
+    return NDArray._from_values(values, _dtype(dtype), device_of(ctx))
 
 
-def empty(shape: Any, ctx: Context | None = None, dtype: Any = None) -> NDArray:
+def empty(shape: Any, ctx: Context | None = None, dtype: Any = None, stype: str | None = None) -> NDArray:
     """An array whose elements are not set."""
-    return NDArray._empty(_parse_shape(shape), float32 if dtype is None else as_dtype(dtype), device_of(ctx))
+    if stype not in (None, "default"):
+        return sparse.empty(stype, shape, ctx, dtype)
+    return NDArray._empty(_shape(shape) or (() if is_np_shape() else (1,)), _dtype(dtype), device_of(ctx))
 
 
-def zeros(shape: Any, ctx: Context | None = None, dtype: Any = None, **kwargs: Any) -> NDArray:
-    return apply("_zeros", NDArray, shape=shape, ctx=ctx, dtype=dtype, **kwargs)
+def zeros(
+    shape: Any, ctx: Context | None = None, dtype: Any = None, stype: str | None = None, **kwargs: Any
+) -> NDArray:
+    """An array of zeros, float32 by default."""
+    if stype in (None, "default"):
+        return apply("_zeros", NDArray, shape=_shape(shape), ctx=ctx, dtype=dtype, **kwargs)
+    result, out = sparse.zeros(stype, shape, ctx, dtype), kwargs.pop("out", None)
+    if kwargs.keys() - {"name"}:
+        raise TypeError(f"zeros got the unknown arguments {sorted(kwargs)}")
+    return result if out is None else result.copyto(out)
 
 
 def ones(shape: Any, ctx: Context | None = None, dtype: Any = None, **kwargs: Any) -> NDArray:
-    return apply("_ones", NDArray, shape=shape, ctx=ctx, dtype=dtype, **kwargs)
+    """An array of ones, float32 by default."""
+    return apply("_ones", NDArray, shape=_shape(shape), ctx=ctx, dtype=dtype, **kwargs)
 
 
 def full(shape: Any, val: float, ctx: Context | None = None, dtype: Any = np.float32, out: Any = None) -> NDArray:
-    return apply("_full", NDArray, shape=shape, value=val, ctx=ctx, dtype=dtype, out=out)
+    """An array with `val` everywhere."""
+    return apply("_full", NDArray, shape=_shape(shape), value=val, ctx=ctx, dtype=dtype, out=out)
+
+
+def arange(
+    start: float,
+    stop: float | None = None,
+    step: float = 1.0,
+    repeat: int = 1,
+    infer_range: bool | None = None,
+    ctx: Context | None = None,
+    dtype: Any = np.float32,
+) -> NDArray:
+    """The numbers from `start` up to `stop`, `step` apart and each `repeat` times; without `stop`, from 0 to `start`."""
+    if infer_range and stop is None:
+        raise InvalidValue("arange: only a graph can infer the range; give stop")
+    return apply("_arange", NDArray, start=start, stop=stop, step=step, repeat=repeat, ctx=ctx, dtype=dtype)
+
+
+def linspace(
+    start: float, stop: float, num: int, endpoint: bool = True, ctx: Context | None = None, dtype: Any = np.float32
+) -> NDArray:
+    """`num` evenly spaced numbers from `start` to `stop`, which is the last of them if `endpoint` is set."""
+    return apply("_linspace", NDArray, start=start, stop=stop, num=num, endpoint=endpoint, ctx=ctx, dtype=dtype)
+
+
+def eye(N: int, M: int = 0, k: int = 0, ctx: Context | None = None, dtype: Any = None, **kwargs: Any) -> NDArray:
+    """An N by M matrix (square if M is 0) with ones on the diagonal that lies `k` above the main one."""
+    return apply("_eye", NDArray, N=N, M=M, k=k, ctx=ctx, dtype=dtype, **kwargs)

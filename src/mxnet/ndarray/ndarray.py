@@ -1,34 +1,42 @@
 """The array class of `mx.nd`."""
 
 import importlib
+import io
 import math
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
-from glueball.backends import Device
+from glueball.backends import CPU, Device
 from glueball.core.dtypes import DType, as_dtype
 from glueball.core.errors import InvalidValue
+from glueball.formats import params
 from glueball.ops import OPERATORS
 from glueball.ops.attributes import parse_number
 from glueball.ops.tensor.shapes import resolve_codes
-from glueball.runtime.array import Array
+from glueball.runtime.array import UNSTAMPED, Array, Spec
 from glueball.runtime.backward import backward
 from glueball.runtime.dispatch import invoke, prepare
 from glueball.runtime.state import state
 from glueball.runtime.tape import leaf_of, mark_variable
 from mxnet._frontend.fluent import add_fluent_methods
-from mxnet._frontend.imperative import apply
+from mxnet._frontend.imperative import apply, is_tracked
+from mxnet._frontend.imperative import is_traced as is_traced
 from mxnet.base import MXNetError, numeric_types
 from mxnet.context import Context, device_of
+from mxnet.ndarray import indexing
+
+py_slice = slice  # programs import it from here, because `mx.nd.slice` hides the built-in
 
 
 def waitall() -> None:
     """Wait for all pending work. On the CPU every call has finished when it returns."""
 
 
-def _binary(with_array: str, with_scalar: str, swapped: bool = False, in_place: bool = False) -> Callable[..., Any]:
+def binary_method(
+    with_array: str, with_scalar: str, swapped: bool = False, in_place: bool = False
+) -> Callable[..., Any]:
     """An arithmetic method. Its calls are prepared once, so `a + b` and `a * 2` cost one lookup."""
     array_call, _ = prepare(OPERATORS[with_array], {})
     scalar_calls = {kind: prepare(OPERATORS[with_scalar], {"scalar": kind(0)})[0] for kind in (int, float)}
@@ -49,15 +57,10 @@ def _binary(with_array: str, with_scalar: str, swapped: bool = False, in_place: 
 def _arithmetic(with_array: str, with_scalar: str, scalar_first: str | None = None) -> tuple[Any, Any, Any]:
     """The plain, reflected and in-place methods of one operation."""
     return (
-        _binary(with_array, with_scalar),
-        _binary(with_array, scalar_first or with_scalar, swapped=True),
-        _binary(with_array, with_scalar, in_place=True),
+        binary_method(with_array, with_scalar),
+        binary_method(with_array, scalar_first or with_scalar, swapped=True),
+        binary_method(with_array, with_scalar, in_place=True),
     )
-
-
-def is_traced() -> bool:
-    """Whether calls are being recorded, so that a view must be an operator instead of shared memory."""
-    return state.recording or state.recorder is not None
 
 
 class NDArray(Array):
@@ -65,6 +68,22 @@ class NDArray(Array):
 
     __slots__ = ()
     __array_priority__ = 1000.0
+    _numpy_semantics: ClassVar[bool] = False  # indexing gives 0-d arrays, and reads True and False as masks
+
+    def __init__(self, handle: None) -> None:
+        """Only pickles call this, and then fill the array."""
+        if handle is not None:
+            raise TypeError(f"{type(self).__name__} is not called directly; make an array with array() or zeros()")
+        self._adopt(np.empty(0, np.float32), CPU)
+
+    def _adopt(self, data: np.ndarray, device: Device) -> None:
+        self._data, self._spec = data, Spec.of(data.shape, data.dtype, device)
+        self._base, self._entry, self._version = None, None, UNSTAMPED
+
+    def _become_view(self, source: Array, data: np.ndarray) -> None:
+        """Swap a recorded operator's result for the equal part of its input, and stay on the tape."""
+        if self is not source:
+            self._data, self._base = data, source._owner
 
     @classmethod
     def _from_values(cls, values: np.ndarray, dtype: DType, device: Device) -> Self:
@@ -117,12 +136,12 @@ class NDArray(Array):
     __mod__, __rmod__, __imod__ = _arithmetic("broadcast_mod", "_mod_scalar", "_rmod_scalar")
     __pow__, __rpow__, _ = _arithmetic("broadcast_power", "_power_scalar", "_rpower_scalar")
     del _
-    __eq__ = _binary("broadcast_equal", "_equal_scalar")
-    __ne__ = _binary("broadcast_not_equal", "_not_equal_scalar")
-    __gt__ = _binary("broadcast_greater", "_greater_scalar")
-    __ge__ = _binary("broadcast_greater_equal", "_greater_equal_scalar")
-    __lt__ = _binary("broadcast_lesser", "_lesser_scalar")
-    __le__ = _binary("broadcast_lesser_equal", "_lesser_equal_scalar")
+    __eq__ = binary_method("broadcast_equal", "_equal_scalar")
+    __ne__ = binary_method("broadcast_not_equal", "_not_equal_scalar")
+    __gt__ = binary_method("broadcast_greater", "_greater_scalar")
+    __ge__ = binary_method("broadcast_greater_equal", "_greater_equal_scalar")
+    __lt__ = binary_method("broadcast_lesser", "_lesser_scalar")
+    __le__ = binary_method("broadcast_lesser_equal", "_lesser_equal_scalar")
     __hash__ = Array.__hash__
 
     def __neg__(self) -> Self:
@@ -152,24 +171,53 @@ class NDArray(Array):
             raise ValueError("an NDArray converts to NumPy only by copying")
         return np.array(self._data, dtype)
 
+    def __dlpack__(self, **options: Any) -> Any:
+        self._share()
+        return self._data.__dlpack__(**options)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return self._data.__dlpack_device__()
+
+    def to_dlpack_for_read(self) -> Any:
+        """A DLPack capsule over the array's memory."""
+        return self.__dlpack__()
+
+    def to_dlpack_for_write(self) -> Any:
+        """A DLPack capsule over the array's memory, to which its consumer may write."""
+        return self.__dlpack__()
+
     def __reduce__(self) -> tuple[Any, ...]:
-        return _unpickle, (type(self), self._data, tuple(self._spec.device))
+        """MXNet's own form, so that each reads the other's pickles."""
+        file = io.BytesIO()
+        params.write_one(file, np.asarray(self._data), self._numpy_semantics or state.mode.np_shape)
+        return type(self), (None,), {"handle": bytearray(file.getbuffer()), "device": tuple(self._spec.device)}
+
+    def __setstate__(self, pickled: dict[str, Any]) -> None:
+        if pickled["handle"] is not None:
+            values = params.read_one(pickled["handle"], "the pickle")
+            if isinstance(values, params.Sparse):
+                raise MXNetError(f"the pickle holds a {values.stype} array in place of a dense one")
+            self._adopt(values, Device(*pickled.get("device", CPU)))
+
+    def __copy__(self) -> Self:
+        """New memory, off the tape."""
+        return self.detach().copy() if self.stype == "default" else self.copy()
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        return self.__copy__()
 
     def __getitem__(self, key: Any) -> Self:
-        from mxnet.ndarray.indexing import read
-
-        return read(self, key)
+        return indexing.read(self, key)
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        from mxnet.ndarray.indexing import write
-
-        write(self, key, value)
+        indexing.write(self, key, value)
 
     def asnumpy(self) -> np.ndarray:
         """A NumPy copy."""
         return self._data.copy()
 
     def asscalar(self) -> Any:
+        """The only element, as a NumPy scalar."""
         if self.size != 1:
             raise ValueError(f"only an array of one element is a scalar, and this one has shape {self.shape}")
         return self._data.reshape(1)[0]
@@ -178,10 +226,12 @@ class NDArray(Array):
         """Wait until the array is computed. On the CPU it always is."""
 
     def astype(self, dtype: Any, copy: bool = True) -> Self:
+        """The elements in another dtype. Without `copy`, an array that has it already is returned itself."""
         dtype = as_dtype(np.float32 if dtype is None else dtype)
         return self if not copy and dtype == self._spec.dtype else apply("Cast", type(self), self, dtype=dtype)
 
     def copy(self) -> Self:
+        """The same values in new memory."""
         return apply("_copy", type(self), self)
 
     def copyto(self, other: "NDArray | Context") -> Any:
@@ -194,10 +244,22 @@ class NDArray(Array):
         return apply("Cast", type(other), self, dtype=other._spec.dtype, out=other)
 
     def as_in_context(self, context: Context) -> Self:
+        """The array itself if it is on `context`, or else a copy there."""
         return self if self._spec.device == device_of(context) else self.copyto(context)
 
     def as_nd_ndarray(self) -> "NDArray":
+        """The same memory as an `mx.nd` array."""
         return self
+
+    def as_np_ndarray(self) -> Any:
+        """The same memory as an `mx.np` array."""
+        if self.stype != "default":
+            raise TypeError(f"mx.np has no {self.stype} arrays; call tostype('default') first")
+        return importlib.import_module("mxnet.numpy").ndarray._alias_of(self)
+
+    def tostype(self, stype: str) -> Any:
+        """A copy of that storage type."""
+        return importlib.import_module("mxnet.ndarray.sparse").cast_storage(self, stype)
 
     def reshape(self, *shape: Any, **kwargs: Any) -> Self:
         """The same memory in another shape. The codes 0 to -4 and `reverse` are as in `mx.nd.reshape`."""
@@ -207,13 +269,89 @@ class NDArray(Array):
         if kwargs or not shape:
             raise TypeError(f"reshape takes a shape and `reverse`, but got {[*shape, *kwargs]}")
         codes = tuple(shape[0] if isinstance(shape[0], (tuple, list, np.ndarray)) else shape)
-        if is_traced():
+        if state.recorder is not None:
             return apply("Reshape", type(self), self, shape=codes, reverse=reverse)
         order = -1 if reverse else 1
         try:
-            return self._view_of(self, self._data.reshape(resolve_codes(self.shape[::order], codes[::order])[::order]))
+            extents = resolve_codes(self.shape[::order], codes[::order])[::order]
+            if min(extents, default=0) < -1:
+                raise ValueError(f"the shape {codes} has an unknown code")
+            view = self._data.reshape(extents or (() if state.mode.np_shape else (1,)))
         except (ValueError, MXNetError) as error:
             raise InvalidValue(f"Reshape: {error}. Inputs: data {self.shape}") from None
+        return self._viewed(view, "Reshape", shape=codes or view.shape, reverse=reverse)
+
+    def _viewed(self, view: np.ndarray, operator: str, **attributes: Any) -> Self:
+        """An array over `view`, recorded as the result of `operator` if autograd tracks this one."""
+        if not is_tracked(self):
+            return self._view_of(self, view)
+        result = apply(operator, type(self), self, **attributes)
+        result._become_view(self, view)
+        return result
+
+    def _reshaped_by(self, operator: str, inplace: bool, extents: Callable[[], Any], **attributes: Any) -> Self:
+        """The operator's result; with `inplace`, as a view whose shape `extents()` gives."""
+        if not inplace or state.recorder is not None:
+            return apply(operator, type(self), self, **attributes)
+        try:
+            view = self._data.reshape(extents() or (() if state.mode.np_shape else (1,)))
+        except (ValueError, IndexError):
+            raise InvalidValue(f"{operator}: {attributes} does not fit the shape {self.shape}") from None
+        return self._viewed(view, operator, **attributes)
+
+    def flatten(self, inplace: bool = False) -> Self:
+        """A matrix with one row for each index of the first axis. With `inplace` it shares this array's memory."""
+        return self._reshaped_by("Flatten", inplace, lambda: (self.shape[0], math.prod(self.shape[1:])))
+
+    def expand_dims(self, axis: int, inplace: bool = False) -> Self:
+        """The array with a new axis of extent 1. With `inplace` it shares this array's memory."""
+        return self._reshaped_by("expand_dims", inplace, lambda: np.expand_dims(self._data, axis).shape, axis=axis)
+
+    def squeeze(self, axis: Any = None, inplace: bool = False) -> Self:
+        """The array without the given axes of extent 1, or all of them. With `inplace` it shares this one's memory."""
+        axes = tuple(axis) if isinstance(axis, list) else axis
+        return self._reshaped_by("squeeze", inplace, lambda: self._data.squeeze(axes).shape, axis=axes)
+
+    def broadcast_to(self, shape: Any) -> Self:
+        """The array repeated to fill `shape`, which may have more axes."""
+        shape = tuple(shape)
+        padded = (1,) * (len(shape) - self.ndim) + self.shape
+        if len(padded) != len(shape) or any(own not in (1, due) for own, due in zip(padded, shape)):
+            raise InvalidValue(f"broadcast_to: shape {self.shape} does not broadcast to {shape}")
+        array = self
+        for _ in range(len(shape) - self.ndim):
+            array = NDArray.expand_dims(array, 0, inplace=True)
+        grown = tuple(axis for axis, extent in enumerate(shape) if padded[axis] != extent)
+        return apply("broadcast_axis", type(self), array, axis=grown, size=tuple(shape[axis] for axis in grown))
+
+    def broadcast_like(self, other: "NDArray") -> Self:
+        """The array repeated to fill the shape of `other`."""
+        if other.ndim != self.ndim:
+            return self.broadcast_to(other.shape)
+        return apply("broadcast_like", type(self), self, other)
+
+    def diag(self, k: int = 0, **kwargs: Any) -> Self:
+        """The diagonal `k` above the main one; or for a vector, the matrix with it on that diagonal."""
+        return apply("diag", type(self), self, k=k, **kwargs)
+
+    def slice_assign(self, rhs: "NDArray", begin: Any, end: Any, step: Any) -> Self:
+        """Write `rhs` to the region that `slice` would read, and return this array."""
+        return apply("_slice_assign", type(self), self, rhs, begin=begin, end=end, step=step, out=self)
+
+    def slice_assign_scalar(self, value: float, begin: Any, end: Any, step: Any) -> Self:
+        """Write a number to the region that `slice` would read, and return this array."""
+        return apply("_slice_assign_scalar", type(self), self, scalar=value, begin=begin, end=end, step=step, out=self)
+
+    @property
+    def _fresh_grad(self) -> bool:
+        """Whether `backward` stored a gradient since this was last set to False."""
+        leaf = leaf_of(self)
+        return leaf is not None and leaf.fresh
+
+    @_fresh_grad.setter
+    def _fresh_grad(self, fresh: bool) -> None:
+        if leaf := leaf_of(self):
+            leaf.fresh = bool(fresh)
 
     @property
     def grad(self) -> Any:
@@ -223,10 +361,11 @@ class NDArray(Array):
 
     def attach_grad(self, grad_req: str = "write", stype: str | None = None) -> None:
         """Make this array a variable, whose gradient `backward` will write, add, or (for "null") not compute."""
-        if stype not in (None, "default"):
-            raise MXNetError(f"a gradient of storage type {stype!r} is not supported")
-        gradient = self._empty(self.shape, self._spec.dtype, self._spec.device)
-        gradient._data.fill(0)
+        if (stype or self.stype) == "default":
+            gradient = self._wrap(np.zeros(self.shape, self._spec.dtype), self._spec.device)
+        else:
+            sparse = importlib.import_module("mxnet.ndarray.sparse")
+            gradient = sparse.zeros(stype or self.stype, self.shape, self.context, self.dtype)
         mark_variable(self, gradient, grad_req)
 
     def detach(self) -> Self:
@@ -242,10 +381,6 @@ class NDArray(Array):
     if TYPE_CHECKING:
 
         def __getattr__(self, name: str) -> Any: ...  # the fluent methods
-
-
-def _unpickle(cls: type[NDArray], values: np.ndarray, device: tuple[str, int]) -> NDArray:
-    return cls._from_values(values, values.dtype, Device(*device))
 
 
 add_fluent_methods(NDArray, lambda: importlib.import_module("mxnet.ndarray"))

@@ -76,6 +76,7 @@ def arange(
         return p.cast(progression(start, step, context.free_extent(), repeat), dtype)
     start, stop = (0, start) if stop is None else (start, stop)
     require(all(map(math.isfinite, (start, stop, step))), "start, stop and step must be finite")
+    start, stop, step = (int(x) if x == int(x) and abs(x) < 2**62 else x for x in (start, stop, step))
     count = -((start - stop) // step) if isinstance(start + stop + step, int) else math.ceil((stop - start) / step)
     return p.cast(progression(start, step, max(int(count), 0) * repeat, repeat), dtype)
 
