@@ -85,7 +85,7 @@ def arange(
     ctx: Context | None = None,
     dtype: Any = np.float32,
 ) -> NDArray:
-    """The numbers from `start` up to `stop`, `step` apart and each `repeat` times; without `stop`, from 0 to `start`."""
+    """The numbers from `start` up to `stop`, `step` apart and each `repeat` times. Without `stop`: 0 to `start`."""
     if infer_range and stop is None:
         raise InvalidValue("arange: only a graph can infer the range; give stop")
     return apply("_arange", NDArray, start=start, stop=stop, step=step, repeat=repeat, ctx=ctx, dtype=dtype)

@@ -5,7 +5,7 @@ from mxnet._frontend.imperative import apply
 from mxnet.ndarray import sparse
 from mxnet.ndarray.ndarray import NDArray
 from mxnet.ndarray.register import populate
-from mxnet.ndarray.updates import *
+from mxnet.ndarray.updates import *  # noqa: F403  (they stand in for the plain operators)
 
 
 def cast_storage(data: NDArray, stype: str, out: NDArray | None = None, name: str | None = None) -> NDArray:
