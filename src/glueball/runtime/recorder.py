@@ -181,7 +181,7 @@ class Recorder:
             self.refuse("writes in place to an array that it did not compute")
         for other in sharing:
             if other is not written:
-                other.outdated_by = Unrecordable("writes in place to memory that it later reads through another array")
+                other.outdated_by = Unrecordable("writes to memory that it later reads through another array")
         written.entry = entry
 
 
