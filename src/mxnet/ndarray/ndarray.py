@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import numpy as np
 
 from glueball.backends import CPU, Device
-from glueball.core.dtypes import DType, as_dtype
+from glueball.core.dtypes import BY_CODE, DType, as_dtype
 from glueball.core.errors import InvalidValue
 from glueball.formats import params
 from glueball.ops import OPERATORS
@@ -27,7 +27,11 @@ from mxnet.base import MXNetError, numeric_types
 from mxnet.context import Context, device_of
 from mxnet.ndarray import indexing
 
-py_slice = slice  # programs import it from here, because `mx.nd.slice` hides the built-in
+# Names that programs import from this module of MXNet's.
+py_slice = slice
+_STORAGE_TYPE_STR_TO_ID = {"undefined": -1, **params.STORAGE_CODES}
+_DTYPE_MX_TO_NP = {-1: None, **{code: dtype.type for code, dtype in enumerate(BY_CODE)}}
+_DTYPE_NP_TO_MX = {kind: code for code, kind in _DTYPE_MX_TO_NP.items()}
 
 
 def waitall() -> None:
