@@ -19,8 +19,7 @@ from glueball.core.primitives.reduction import reduce_sum, sum_to
 from glueball.core.tensor import Primitive, Tensor
 
 SINGULAR = "a matrix is singular"
-# Up to this order, one call for the whole batch beats a call of the right routine for each matrix.
-_SMALL_ORDER = 24
+_SMALL_SOLVE = 1 << 15  # multiplications that take NumPy about as long as one call of LAPACK does
 
 
 def transposed(x: Tensor) -> Tensor:
@@ -114,16 +113,23 @@ def _solution_shape(a: Tensor, b: Tensor) -> Shape:
     return (*broadcast_shapes(a.shape[:-2], b.shape[:-2]), rows, b.shape[-1])
 
 
+def _substitute(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """Forward substitution in all matrices at once. The batch goes last, where NumPy's loops are long."""
+    a, x = (np.moveaxis(one, (-2, -1), (0, 1)).copy() for one in (a, b))
+    for row in range(len(a)):
+        x[row] /= a[row, row]
+        x[row + 1 :] -= a[row + 1 :, row, None] * x[row]
+    return np.moveaxis(x, (0, 1), (-2, -1))
+
+
 def _solve_triangular(a: np.ndarray, b: np.ndarray, lower: bool) -> np.ndarray:
+    require(np.diagonal(a, 0, -2, -1).all(), SINGULAR)
     batch = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
-    if 0 in b.shape or (a.shape[-1] <= _SMALL_ORDER and size_of(batch) > 1):
-        # LU leaves an upper triangle as it is, so this is plain back substitution.
-        if lower:
-            return np.linalg.solve(np.triu(a[..., ::-1, ::-1]), b[..., ::-1, :])[..., ::-1, :]
-        return np.linalg.solve(np.triu(a), b)
+    a, b = (np.broadcast_to(x, batch + x.shape[-2:]) for x in (a, b))
+    if 0 in b.shape or (a.shape[-1] <= size_of(batch) and a.shape[-1] * size_of(b.shape[-2:]) <= _SMALL_SOLVE):
+        return _substitute(a, b) if lower else _substitute(a[..., ::-1, ::-1], b[..., ::-1, :])[..., ::-1, :]
     from scipy.linalg import solve_triangular
 
-    a, b = (np.broadcast_to(x, batch + x.shape[-2:]) for x in (a, b))
     result = np.empty(b.shape, b.dtype)
     for index in np.ndindex(batch):
         result[index] = solve_triangular(a[index], b[index], lower=lower, check_finite=False)

@@ -43,7 +43,7 @@ def _attended(attention: Tensor, values: Tensor, heads: int) -> Tensor:
 
 @operator("_contrib_interleaved_matmul_selfatt_qk")
 def self_attention_scores(queries_keys_values: Tensor, *, heads: int) -> Tensor:
-    """Scaled dot products (batch * heads, length, length), where each head's features are a query, a key and a value."""
+    """Scaled dot products (batch * heads, length, length), where each head has a query, a key and a value."""
     queries, keys, _ = _projections(queries_keys_values, heads, 3)
     return _scores(queries, keys)
 

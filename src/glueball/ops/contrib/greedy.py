@@ -1,8 +1,15 @@
 """The sequential passes of detection, on NumPy arrays. Each settles many boxes in one step."""
 
+from collections.abc import Callable
+
 import numpy as np
 
+from glueball.ops.contrib.ragged import ragged_range
+
+Clashes = Callable[[np.ndarray, np.ndarray], np.ndarray]  # whether the boxes at two positions overlap too much
+
 _BLOCK = 128  # boxes that are settled together
+_FEW_RIVALS = 32  # up to this many for each box, listing the pairs costs less than comparing whole blocks
 
 
 def ranked(scores: np.ndarray, limit: int) -> np.ndarray:
@@ -14,9 +21,8 @@ def ranked(scores: np.ndarray, limit: int) -> np.ndarray:
     return np.argsort(costs, kind="stable")[:limit]
 
 
-def _overlaps(first: np.ndarray, second: np.ndarray, margin: int) -> np.ndarray:
-    """Intersection over union of all pairs. Each argument has the rows left, top, right, bottom and area."""
-    a, b = first[:, :, None], second[:, None, :]
+def _overlaps(a: np.ndarray, b: np.ndarray, margin: int) -> np.ndarray:
+    """Intersection over union of boxes that broadcast. Their first axis is left, top, right, bottom and area."""
     width, height = np.minimum(a[2], b[2]), np.minimum(a[3], b[3])
     for side, start in ((width, 0), (height, 1)):
         side -= np.maximum(a[start], b[start])
@@ -53,22 +59,50 @@ def survivors(
     def clashes(first: np.ndarray, second: np.ndarray) -> np.ndarray:
         return exceeds(_overlaps(table.take(first, 1), table.take(second, 1), margin), threshold)
 
+    group_starts = np.searchsorted(labels, labels)
+    if (np.arange(len(boxes)) - group_starts).sum() <= _FEW_RIVALS * len(boxes):
+        kept = _survivors_by_pairs(clashes, group_starts)
+    else:
+        kept = _survivors_by_blocks(clashes, group_starts, enough)
+    return np.sort(order[kept])[:enough]
+
+
+def _undefeated(count: int, winners: np.ndarray, losers: np.ndarray) -> np.ndarray:
+    """Which boxes stay if each winner that stays removes its loser.
+
+    Winners come before their losers, so each round makes at least one more box final. Real boxes need only a few.
+    """
+    alive = np.ones(count, bool)
+    while True:
+        updated = np.ones(count, bool)
+        updated[losers[alive[winners]]] = False
+        if np.array_equal(alive, updated):
+            return alive
+        alive = updated
+
+
+def _survivors_by_pairs(clashes: Clashes, group_starts: np.ndarray) -> np.ndarray:
+    """Compare each box with all that come before it in its group."""
+    later, place = ragged_range(np.arange(len(group_starts)) - group_starts)
+    earlier = group_starts[later] + place
+    hits = clashes(earlier, later)
+    return np.flatnonzero(_undefeated(len(group_starts), earlier[hits], later[hits]))
+
+
+def _survivors_by_blocks(clashes: Clashes, group_starts: np.ndarray, enough: int | None) -> np.ndarray:
+    """Compare each block of boxes with the survivors so far, and then what is left of it with itself."""
     kept = np.empty(0, np.int64)
-    for start in range(0, len(boxes), _BLOCK):
-        block = np.arange(start, min(start + _BLOCK, len(boxes)))
-        # The groups are sorted, so only the block's first one can have survivors already.
-        rivals = kept[np.searchsorted(labels[kept], labels[start]) :]
+    for start in range(0, len(group_starts), _BLOCK):
+        block = np.arange(start, min(start + _BLOCK, len(group_starts)))
+        rivals = kept[np.searchsorted(kept, group_starts[start]) :]  # only the block's first group can have any
         if len(rivals):
-            block = block[~(clashes(block, rivals).any(1) & (labels[block] == labels[start]))]
-        beats = clashes(block, block) & (block[:, None] < block) & (labels[block, None] == labels[block])
-        # Each round makes at least one more box final, and real boxes need only a few.
-        alive = np.ones(len(block), bool)
-        while not np.array_equal(alive, updated := ~beats[alive].any(0)):
-            alive = updated
-        kept = np.concatenate([kept, block[alive]])
+            block = block[~(clashes(block[:, None], rivals[None]).any(1) & (group_starts[block] < start))]
+        earlier, later = np.divmod(np.flatnonzero(clashes(block[:, None], block[None])), max(len(block), 1))
+        counts = (earlier < later) & (block[earlier] >= group_starts[block[later]])
+        kept = np.concatenate([kept, block[_undefeated(len(block), earlier[counts], later[counts])]])
         if enough is not None and len(kept) >= enough:
             break
-    return np.sort(order[kept])[:enough]
+    return kept
 
 
 def match_greedily(scores: np.ndarray, threshold: float, limit: int | None = None) -> tuple[np.ndarray, np.ndarray]:

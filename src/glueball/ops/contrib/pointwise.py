@@ -40,7 +40,7 @@ def sign_ste(data: Tensor) -> Tensor:
 
 @operator("_contrib_allclose")
 def allclose(a: Tensor, b: Tensor, *, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = True) -> Tensor:
-    """A uint8 that is 1 if `|a - b| <= atol + rtol * |b|` everywhere, and else 0. An infinity is close only to itself."""
+    """A uint8: 1 if `|a - b| <= atol + rtol * |b|` everywhere, else 0. An infinity is close only to itself."""
     agree_shapes(a.shape, b.shape, "the inputs must have one shape")
     require(a.dtype == b.dtype, f"the inputs must have one dtype, but {a.dtype} meets {b.dtype}")
     x, y = (p.widen(one) if is_float(one.dtype) else p.cast(one, float64) for one in (a, b))

@@ -50,12 +50,6 @@ def rounded(x: np.ndarray) -> np.ndarray:
     return whole + np.trunc((x - whole) * 2)
 
 
-def ragged_range(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Every (i, j) with `j < counts[i]`, in order, as two arrays."""
-    owners = np.repeat(np.arange(len(counts)), counts)
-    return owners, np.arange(len(owners)) - (np.cumsum(counts) - counts)[owners]
-
-
 def mapped_by_regions(table: Tensor, rois: Tensor, build: Callable[[np.ndarray], Any], count: Extent) -> Tensor:
     """`build(rois) @ table`, for a sparse matrix of `count` rows whose very structure depends on the regions."""
     return _product(table, p.widen(rois), build, (count, table.shape[0]), transpose=False)

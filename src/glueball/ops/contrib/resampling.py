@@ -93,7 +93,10 @@ def _averaged(x: Tensor, axis: int, count: int) -> Tensor:
 
 @operator("_contrib_AdaptiveAvgPooling2D")
 def adaptive_average_pooling(data: Tensor, *, output_size: Ints = ()) -> Tensor:
-    """The means of an even grid of windows, widened to whole pixels. `output_size` is (height, width), one for both, or 1."""
+    """The means of an even grid of windows, which are widened to whole pixels.
+
+    `output_size` is (height, width) or one number for both; by default it is 1.
+    """
     _require_maps(data)
     require(len(output_size) <= 2 and min(output_size, default=1) > 0, f"output_size {output_size} is no 2-d size")
     rows, columns = (output_size * 2 or (1, 1))[:2]

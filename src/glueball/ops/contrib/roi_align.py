@@ -12,6 +12,7 @@ from glueball.core.primitives.row_mixing import sparse_rows
 from glueball.core.tensor import Tensor
 from glueball.ops.attributes import Ints
 from glueball.ops.contrib import regions
+from glueball.ops.contrib.ragged import ragged_range
 from glueball.ops.record import operator
 
 _MOST_SAMPLES = 1 << 32
@@ -43,7 +44,7 @@ def _sampling_matrix(
     down, across = (one.astype(np.int64) for one in grid)
     counts = np.repeat(down * across * (images >= 0), size_of(bins))
 
-    owner, sample = regions.ragged_range(counts)
+    owner, sample = ragged_range(counts)
     region, cell = np.divmod(owner, size_of(bins))
     places = []
     for start, step, count, whole, part in zip(

@@ -14,6 +14,7 @@ from glueball.core.primitives.row_mixing import sparse_rows
 from glueball.core.tensor import Tensor
 from glueball.ops.attributes import Ints
 from glueball.ops.contrib import regions
+from glueball.ops.contrib.ragged import ragged_range
 from glueball.ops.record import operator
 
 Candidates = list[np.ndarray]  # rows of values, and perhaps the pixels that they came from
@@ -125,7 +126,7 @@ def _averaging_matrix(rois: np.ndarray, shape: Shape, bins: int, groups: int, sc
     rows = _bin_bounds(np.maximum(bottom - top, 0.1), bins, top[:, None])
     columns = _bin_bounds(np.maximum(right - left, 0.1), bins, left[:, None])
     first, height, width = _windows(maps, rows, columns, shape)
-    owner, place = regions.ragged_range(areas := height * width)
+    owner, place = ragged_range(areas := height * width)
     down, across = np.divmod(place, width[owner])
     pixels = first[owner] + down * shape[3] + across
     return sparse_rows(1 / areas[owner].astype(rois.dtype), pixels, areas, shape[0] * groups**2 * shape[2] * shape[3])
