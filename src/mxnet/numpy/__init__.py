@@ -2,7 +2,14 @@
 
 from numpy import bool_, e, finfo, float16, float32, float64, iinfo, inf, int8, int32, int64, nan, newaxis, pi, uint8
 
+from mxnet.numpy import _custom_operators
 from mxnet.numpy._creation import *
+from mxnet.numpy._fallback import *
+from mxnet.numpy._inspection import *
+from mxnet.numpy._products import *
+from mxnet.numpy._rearranging import *
+from mxnet.numpy._searching import *
+from mxnet.numpy._statistics import *
 from mxnet.numpy._mirror import lazy_submodules
 from mxnet.numpy._reductions import *
 from mxnet.numpy._shapes import *

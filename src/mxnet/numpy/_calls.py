@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeAlias
 
+import numpy as np
+
 from glueball.ops import Operator, find_operator
 from glueball.runtime.array import Array
 from glueball.runtime.state import state
@@ -70,6 +72,14 @@ def as_operand(value: Any, *beside: Any, dtype: Any = None) -> Operand:
         raise TypeError(f"a graph can only take symbols here, not {type(value).__name__}")
     ctx = next((other.ctx for other in beside if isinstance(other, array_class())), None)
     return importlib.import_module("mxnet.numpy.multiarray").array(value, dtype, ctx)
+
+
+def as_indices(value: Any, *beside: Any) -> Operand:
+    """`as_operand` for positions, which float32 would round. Lists keep NumPy's dtype, and an empty one is int64."""
+    if is_operand(value):
+        return value
+    values = np.asarray(value)
+    return as_operand(values, *beside, dtype=None if values.size else "int64")
 
 
 def with_numpy_shapes(function: Callable[..., Any], *args: Any) -> Any:

@@ -7,7 +7,7 @@ import numpy as onp
 
 from glueball.core.dtypes import as_dtype
 from mxnet._frontend.fluent import FLUENT_OPERATORS
-from mxnet.numpy import _reductions, _shapes, _ufuncs
+from mxnet.numpy import _products, _rearranging, _reductions, _searching, _shapes, _statistics, _ufuncs
 from mxnet.numpy._calls import Operand, call, is_number, is_operand, require_default
 
 
@@ -34,6 +34,7 @@ class NumpyMethods:
     __truediv__, __rtruediv__ = _both_ways(_ufuncs.true_divide)
     __mod__, __rmod__ = _both_ways(_ufuncs.mod)
     __pow__, __rpow__ = _both_ways(_ufuncs.power)
+    __matmul__, __rmatmul__ = _both_ways(_products.matmul)
     __and__, __rand__ = _both_ways(_ufuncs.bitwise_and)
     __or__, __ror__ = _both_ways(_ufuncs.bitwise_or)
     __xor__, __rxor__ = _both_ways(_ufuncs.bitwise_xor)
@@ -105,7 +106,10 @@ class NumpyMethods:
     argmax, argmin = _reductions.argmax, _reductions.argmin
     broadcast_to, ravel, repeat = _shapes.broadcast_to, _shapes.ravel, _shapes.repeat
     squeeze, swapaxes = _shapes.squeeze, _shapes.swapaxes
-    round = _ufuncs.around
+    argsort, nonzero, sort, take = _searching.argsort, _searching.nonzero, _searching.sort, _searching.take
+    cumprod, cumsum = _statistics.cumprod, _statistics.cumsum
+    diagonal, trace = _rearranging.diagonal, _rearranging.trace
+    dot, round = _products.dot, _ufuncs.around
 
 
 def _withdrawn(name: str) -> property:

@@ -18,12 +18,12 @@ sqrt square tan tanh trunc
 """.split()  # noqa: SIM905
 
 
-def _check_options(name: str, options: dict[str, Any]) -> None:
+def check_options(name: str, options: dict[str, Any]) -> None:
     """NumPy's ufunc options pass only with their defaults."""
     for option, value in options.items():
         if option not in _UFUNC_DEFAULTS:
             raise TypeError(f"{name} has no argument {option!r}")
-        if (option == "casting" and value not in _CASTINGS) or (option == "order" and value not in tuple("KACF")):
+        if option == "casting" and value not in _CASTINGS:
             raise TypeError(f"{name}: {value!r} is not a valid {option}")
         if option == "dtype" and value is not None:
             onp.dtype(value)  # a TypeError if it is none
@@ -48,7 +48,7 @@ def _for_numbers(name: str, out: Any, *values: Any) -> Any:
 def _unary(name: str, apply: Callable[[Operand, Any], Operand] | str) -> Callable[..., Any]:
     def function(x: Operand, out: Any = None, **kwargs: Any) -> Operand:
         if kwargs:
-            _check_options(name, kwargs)
+            check_options(name, kwargs)
         if is_number(x):
             return _for_numbers(name, out, x)
         return call(apply, x, out=out) if isinstance(apply, str) else apply(as_operand(x), out)
@@ -63,7 +63,7 @@ def _binary(name: str, operator: str = "", number_first: str = "") -> Callable[.
 
     def function(x1: Operand, x2: Operand, out: Any = None, **kwargs: Any) -> Operand:
         if kwargs:
-            _check_options(name, kwargs)
+            check_options(name, kwargs)
         if is_number(x2):
             if is_number(x1):
                 return _for_numbers(name, out, x1, x2)
@@ -81,7 +81,7 @@ def _scalar(number: Any) -> dict[str, Any]:
 
 def _logical(name: str, combine: Callable[..., Any]) -> Callable[..., Any]:
     def function(x1: Operand, x2: Operand, out: Any = None, **kwargs: Any) -> Operand:
-        _check_options(name, kwargs)
+        check_options(name, kwargs)
         return combine(*(bool(x) if is_number(x) else as_operand(x, x1, x2).astype(bool) for x in (x1, x2)), out)
 
     return _published(function, name)
@@ -125,7 +125,7 @@ exp2 = _unary("exp2", lambda x, out: power(2, x, out))
 
 def around(x: Operand, decimals: int = 0, out: Any = None, **kwargs: Any) -> Operand:
     """Each element rounded to `decimals` places. Halves go to the even neighbour."""
-    _check_options("around", kwargs)
+    check_options("around", kwargs)
     return _for_numbers("around", out, x, decimals) if is_number(x) else call("_npi_around", x, decimals=decimals, out=out)
 
 
