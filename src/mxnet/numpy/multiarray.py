@@ -5,18 +5,25 @@ from typing import Any, Self
 
 import numpy as onp
 
-from glueball.core.dtypes import as_dtype, float32
+from glueball.core.dtypes import as_dtype, boolean, float32
 from mxnet.context import Context, current_context, device_of
 from mxnet.ndarray.ndarray import NDArray, is_traced
 from mxnet.numpy import _ufuncs
-from mxnet.numpy._calls import with_numpy_shapes
+from mxnet.numpy._calls import as_operand, call, is_number, with_numpy_shapes
 from mxnet.numpy._methods import NumpyMethods
 
 __all__ = ["array", "asarray", "ndarray"]
 
 
 def _in_place(function: Callable[..., Any]) -> Callable[["ndarray", Any], "ndarray"]:
-    return lambda self, other: function(self, other, out=self)
+    def method(self: "ndarray", other: Any) -> "ndarray":
+        if not is_number(other):
+            other = as_operand(other, self, dtype=self.dtype if isinstance(other, (list, tuple)) else None)
+            if other.dtype != self.dtype and onp.can_cast(other.dtype, self.dtype, "same_kind"):
+                other = other.astype(self.dtype)
+        return function(self, other, out=self)
+
+    return method
 
 
 class ndarray(NumpyMethods, NDArray):  # type: ignore[misc]
@@ -24,12 +31,45 @@ class ndarray(NumpyMethods, NDArray):  # type: ignore[misc]
 
     __slots__ = ()
     __module__ = "mxnet.numpy"
+    _numpy_semantics = True  # for indexing
 
     __iadd__, __isub__ = _in_place(_ufuncs.add), _in_place(_ufuncs.subtract)
     __imul__, __itruediv__ = _in_place(_ufuncs.multiply), _in_place(_ufuncs.true_divide)
     __imod__ = _in_place(_ufuncs.mod)
     __iand__, __ior__ = _in_place(_ufuncs.bitwise_and), _in_place(_ufuncs.bitwise_or)
     __ixor__ = _in_place(_ufuncs.bitwise_xor)
+
+    def __array_function__(self, func: Any, types: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        from mxnet.numpy_dispatch_protocol import dispatch
+
+        if not all(issubclass(kind, (ndarray, onp.ndarray)) for kind in types):
+            return NotImplemented
+        return dispatch(func, args, kwargs)
+
+    def __array_ufunc__(self, ufunc: onp.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
+        from mxnet.numpy_dispatch_protocol import dispatch_ufunc
+
+        return dispatch_ufunc(ufunc, method, inputs, kwargs)
+
+    @property
+    def grad(self) -> Any:
+        """The gradient that `backward` stored; None unless `attach_grad` was called."""
+        gradient = super().grad
+        return ndarray._alias_of(gradient) if type(gradient) is NDArray else gradient
+
+    def reshape_view(self, *shape: Any) -> Self:
+        """`reshape`, but sharing the memory unless the call is being recorded."""
+        if is_traced():
+            return self.reshape(*shape)
+        return self._view_of(self, self._data.reshape(*shape))
+
+    def slice_assign(self, rhs: Any, begin: Any, end: Any, step: Any) -> Self:
+        """Write an array to `self[begin[0]:end[0]:step[0], …]`."""
+        return call("_npi_slice_assign", self, rhs, begin=begin, end=end, step=step, out=self)
+
+    def slice_assign_scalar(self, value: float, begin: Any, end: Any, step: Any) -> Self:
+        """Write a number to `self[begin[0]:end[0]:step[0], …]`."""
+        return call("_npi_slice_assign_scalar", self, scalar=value, begin=begin, end=end, step=step, out=self)
 
     @property
     def dtype(self) -> Any:
@@ -64,11 +104,40 @@ class ndarray(NumpyMethods, NDArray):  # type: ignore[misc]
     def __int__(self) -> int:
         return int(self.item())
 
+    def __index__(self) -> int:
+        if self.ndim or self.dtype.kind not in "iu":
+            raise TypeError(f"only a 0-d integer array is an index, not one of shape {self.shape} and {self.dtype}")
+        return self.item()
+
+    def __contains__(self, value: Any) -> bool:
+        return bool((self == value).any())
+
+    def __round__(self, ndigits: int = 0) -> Self:
+        return _ufuncs.around(self, ndigits)
+
+    def __ceil__(self) -> Self:
+        return call("_npi_ceil", self)
+
+    def __floor__(self) -> Self:
+        return call("_npi_floor", self)
+
+    def __trunc__(self) -> Self:
+        return call("_npi_trunc", self)
+
     def __repr__(self) -> str:
-        return repr(self.asnumpy()).replace(", dtype=float32", "")
+        """As NumPy's, but it is float32 that goes without saying."""
+        values = self.asnumpy()
+        notes = [onp.array2string(values, separator=", ", prefix="array(")]
+        notes += [f"shape={self.shape}"] * (not self.size and self.ndim > 1)
+        notes += [f"dtype={self.dtype}"] * (self.dtype not in (float32, boolean))
+        notes += [f"ctx={self.ctx}"] * (self.ctx.device_type == "gpu")
+        return f"array({', '.join(notes)})"
 
     def __str__(self) -> str:
-        return str(self.asnumpy())
+        return str(self.asnumpy()) + f" @{self.ctx}" * (self.ctx.device_type == "gpu")
+
+    def __format__(self, spec: str) -> str:
+        return format(self.asnumpy(), spec) if spec else str(self)
 
 
 def array(object: Any, dtype: Any = None, ctx: Context | None = None) -> ndarray:

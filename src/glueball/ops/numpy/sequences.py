@@ -1,4 +1,4 @@
-"""Running totals and differences along an axis."""
+"""Running products and differences along an axis."""
 
 from glueball.core import primitives as p
 from glueball.core.dtypes import boolean
@@ -10,13 +10,6 @@ from glueball.ops.attributes import DType, Number
 from glueball.ops.numpy.reductions import accumulated
 from glueball.ops.numpy.shapes import along, flat
 from glueball.ops.record import operator
-
-
-@operator("_np_cumsum")
-def cumsum(a: Tensor, *, axis: int | None = None, dtype: DType | None = None) -> Tensor:
-    """The sum of each element and those before it, along `axis` or in the flattened array."""
-    a = accumulated(a, dtype)
-    return p.cast(scan.cumsum(*along(a, axis)), a.dtype)
 
 
 @operator("_npi_cumprod")
