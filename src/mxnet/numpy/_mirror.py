@@ -9,13 +9,16 @@ import types
 from collections.abc import Callable
 from typing import Any
 
-from glueball.ops import Operator
+from glueball.ops import Operator, find_operator
 from mxnet._frontend import functions, imperative, symbolic
 from mxnet._frontend.symbolic import Heads
 from mxnet.name import NameManager
 from mxnet.numpy._calls import array_class, composing, is_symbolic, symbol_class, with_numpy_shapes
 
 SUBMODULES = ("image", "linalg", "random")
+
+# For symbols, the functions of these operators take the record's own arguments, as they do in MXNet.
+_RECORDED_PREFIXES = {"mxnet.numpy": "_np_", "mxnet.numpy_extension": "_npx_"}
 
 
 def _apply(operator: Operator, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -75,10 +78,19 @@ def _with_attr(signature: inspect.Signature) -> inspect.Signature:
     return signature.replace(parameters=[*kept, *trailing, variable])
 
 
+def _from_records(prefix: str, module: str) -> dict[str, Any]:
+    generated: dict[str, Any] = {"__name__": module}
+    names = populate(generated, prefix)
+    return {name: generated[name] for name in names if not find_operator(prefix + name).is_variadic}
+
+
 def mirror(source_name: str, namespace: dict[str, Any], for_symbols: bool) -> None:
     """Fill a module's globals with what the source module and its submodules offer."""
     source, target = importlib.import_module(source_name), namespace["__name__"]
-    for name, member in list(vars(source).items()):
+    members = dict(vars(source))
+    if for_symbols and source_name in _RECORDED_PREFIXES:
+        members |= _from_records(_RECORDED_PREFIXES[source_name], target)
+    for name, member in members.items():
         if not name.startswith("_") and not inspect.ismodule(member):
             namespace.setdefault(name, _twin(member, target, for_symbols) if inspect.isfunction(member) else member)
     for name in SUBMODULES:

@@ -3,6 +3,7 @@
 from mxnet.context import Context, cpu, cpu_pinned, current_context, gpu, gpu_memory_info, num_gpus
 from mxnet.ndarray.ndarray import waitall
 from mxnet.numpy import _mirror
+from mxnet.numpy_extension._checks import constraint_check, nonzero
 from mxnet.numpy_extension.utils import load, save
 from mxnet.util import is_np_array, is_np_shape, reset_np, set_np
 
