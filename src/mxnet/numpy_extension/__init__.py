@@ -4,7 +4,7 @@ from mxnet.context import Context, cpu, cpu_pinned, current_context, gpu, gpu_me
 from mxnet.ndarray.ndarray import waitall
 from mxnet.numpy import _mirror
 from mxnet.numpy_extension._checks import constraint_check, nonzero
-from mxnet.numpy_extension.utils import load, save
+from mxnet.numpy_extension.utils import get_cuda_compute_capability, load, save
 from mxnet.util import is_np_array, is_np_shape, reset_np, set_np
 
 _mirror.populate(globals(), "_npx_")

@@ -1,9 +1,11 @@
-"""Saving and loading `mx.np` arrays, in MXNet's file format."""
+"""Saving and loading `mx.np` arrays in MXNet's file format, and questions about devices."""
 
 import os
 from typing import Any
 
 from mxnet import ndarray as nd
+from mxnet.base import MXNetError
+from mxnet.context import Context
 from mxnet.numpy._calls import with_numpy_shapes
 from mxnet.numpy.multiarray import ndarray
 
@@ -19,3 +21,10 @@ def load(file: str | os.PathLike[str]) -> list[ndarray] | dict[str, ndarray]:
     if isinstance(loaded, dict):
         return {name: array.as_np_ndarray() for name, array in loaded.items()}
     return [array.as_np_ndarray() for array in loaded]
+
+
+def get_cuda_compute_capability(ctx: Context) -> int:
+    """A GPU's compute capability, as 10 times the major version plus the minor one."""
+    if ctx.device_type != "gpu":
+        raise ValueError(f"only a GPU has a compute capability, and {ctx} is none")
+    raise MXNetError(f"{ctx} is not available: this release of Glueball runs on the CPU only")
