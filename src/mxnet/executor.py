@@ -3,6 +3,7 @@
 import functools
 import itertools
 import math
+import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -11,9 +12,14 @@ import numpy as np
 
 from glueball.core import autodiff
 from glueball.core.dtypes import float32
+from glueball.core.graph import ancestors
+from glueball.core.primitives.custom import HOST_CALL
 from glueball.graph.inference import Inference
+from glueball.graph.lowering import lower
+from glueball.graph.rewrites import merge_equal_nodes
 from glueball.graph.node import Entry, Node, post_order
-from glueball.ops.context import Mode
+from glueball.ops.context import Mode, Trace
+from glueball.runtime.dispatch import placeholders
 from glueball.runtime.array import Array
 from glueball.runtime.backward import backward
 from glueball.runtime.compiled_graph import CompiledGraph
@@ -288,6 +294,22 @@ class Executor:
                 other.outputs[index] = part_of(old, new.shape)
         other._graph = self._graph  # going back to a shape then finds its plan
         return other
+
+    def get_optimized_symbol(self) -> Any:
+        """The graph with repeated computations merged, unless `MXNET_ELIMINATE_COMMON_EXPR` is 0.
+
+        This is the part of optimization that a Symbol can show; `glueball.explain` reports on fusion.
+        """
+        if os.environ.get("MXNET_ELIMINATE_COMMON_EXPR") == "0" or self._graph.is_dynamic:
+            return self._symbol
+        tensors, trace = placeholders(self._arrays), Trace(Mode(True, self._np_shape))
+        values = lower(self._graph.heads, dict(zip(self._graph.variables, tensors)), trace).values
+
+        def is_pure(node: Node) -> bool:
+            own = ancestors(values[node], {values[source][index] for source, index in node.inputs})
+            return not node.mutated_positions() and not any(x is trace.key or x.primitive is HOST_CALL for x in own)
+
+        return type(self._symbol)(merge_equal_nodes(self._graph.heads, is_pure))
 
     def debug_str(self) -> str:
         """The graph, and the memory of the outputs and of the gradients that a run computes."""

@@ -86,7 +86,7 @@ class _Reader:
         if not 0 <= rank <= HIGHEST_RANK:
             self.fail(f"the rank {rank} is not between 0 and {HIGHEST_RANK}")
         shape = self.numbers(code, rank)
-        if min(shape, default=0) < 0 or math.prod(filter(None, shape)) >= 1 << 60:
+        if min(shape, default=0) < 0 or math.prod(filter(None, shape)) >= 1 << 59:
             self.fail(f"{shape} cannot be an array's shape")
         return shape
 
@@ -133,11 +133,10 @@ class _Reader:
         return self.checked(Sparse(stype, shape, values, indices))
 
     def checked(self, array: Sparse) -> Sparse:
-        if array.stype == "csr" and array.shape and not array.indices[0].size and not array.values.size:
+        if array.stype == "csr" and len(array.shape) == 2 and not array.indices[0].size and not array.values.size:
             # MXNet leaves out the row starts of a matrix of zeros. A broadcast zero takes no memory.
             starts = np.broadcast_to(np.int64(0), array.shape[0] + 1)
-            if len(array.shape) == 2:
-                return Sparse("csr", array.shape, array.values.reshape(0), (starts, np.empty(0, np.int64)))
+            return Sparse("csr", array.shape, array.values.reshape(0), (starts, np.empty(0, np.int64)))
         if fault := sparse_fault(array):
             self.fail(fault)
         return array
@@ -155,13 +154,9 @@ class _Reader:
             self.fail("the name is not UTF-8 text")
 
 
-def _seekable(file: BinaryIO) -> BinaryIO:
-    return file if file.seekable() else io.BytesIO(file.read())
-
-
 def read(file: BinaryIO, source: str) -> tuple[list[Stored], list[str]]:
     """The arrays and their names, if they have any. `source` stands for the file in errors."""
-    reader = _Reader(_seekable(file), source)
+    reader = _Reader(file, source)
     if reader.number("Q") != _LIST_MAGIC:
         reader.fail("this is not a file of MXNet arrays")
     reader.number("Q")  # reserved

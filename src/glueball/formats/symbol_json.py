@@ -7,7 +7,7 @@ from typing import Any
 
 from glueball.core.dtypes import BY_CODE
 from glueball.core.errors import MXNetError, require
-from glueball.graph.node import HIDDEN_KEYS, Entry, Node, Subgraph, is_annotation, post_order, stored_key
+from glueball.graph.node import HIDDEN_KEYS, Entry, Node, Subgraph, is_annotation, is_attribute, post_order, stored_key
 from glueball.ops import Operator, find_operator
 from glueball.ops.attributes import literal, to_text
 
@@ -122,6 +122,10 @@ class _Decoder:
             del attrs["axis"]
         # Old files annotate an input on the operator, as in `weight_lr_mult`.
         for_inputs = {key: attrs.pop(key) for key in list(attrs) if _annotated_input(key, operator)}
+        if "param" in fields:  # then `attr` holds users' notes, which today need underscores to sit on an operator
+            for key in [key for key in fields.get("attr", ()) if key in attrs and not is_annotation(key)]:
+                if not is_attribute(operator, key):
+                    attrs[f"__{key}__"] = attrs.pop(key)
         subgraphs = [Subgraph(self.graph(graph, depth + 1)) for graph in _field(fields, "subgraphs", list, [])]
         node = Node(operator, name, attrs, inputs, subgraphs)
         _check_attributes(node, operator)

@@ -99,7 +99,9 @@ def _others(count: int, *taken: Iterable[int]) -> list[int]:
     return sorted(set(range(count)).difference(*taken))
 
 
-def _foreach_sources(in_data_locs: Sequence[int], in_state_locs: Sequence[int], remain_locs: Sequence[int]) -> list[int]:
+def _foreach_sources(
+    in_data_locs: Sequence[int], in_state_locs: Sequence[int], remain_locs: Sequence[int]
+) -> list[int]:
     """The attributes place each of the node's inputs in the subgraph; this is the other way round."""
     places = (*in_data_locs, *in_state_locs, *remain_locs)
     require(in_data_locs and sorted(places) == list(range(len(places))), f"the locations {places} are not in order")

@@ -51,7 +51,17 @@ class Node:
     `attrs` holds text, as saved graphs do: the operator's attributes and annotations such as `__lr_mult__`.
     """
 
-    __slots__ = ("__weakref__", "_output_names", "_parsed", "attrs", "inputs", "name", "operator", "serial", "subgraphs")
+    __slots__ = (
+        "__weakref__",
+        "_output_names",
+        "_parsed",
+        "attrs",
+        "inputs",
+        "name",
+        "operator",
+        "serial",
+        "subgraphs",
+    )
 
     def __init__(
         self,

@@ -1,8 +1,9 @@
 """Passes that give a changed copy of an operator graph."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 
 from glueball.graph.node import Entry, Node, Subgraph, post_order
+from glueball.ops import find_operator
 
 _AMP_CASTS = ("amp_cast", "amp_multicast")
 
@@ -39,3 +40,20 @@ def cut(heads: Sequence[Entry], first_serial: int) -> tuple[Subgraph, list[Entry
     subgraph = Subgraph([copied(entry) for entry in heads])
     outer = {node: entry for entry, node in stand_ins.items()}
     return subgraph, [outer[node] for node in subgraph.inputs]
+
+
+def merge_equal_nodes(heads: Sequence[Entry], is_pure: Callable[[Node], bool]) -> list[Entry]:
+    """Pure nodes with the same operator, attributes and inputs become one. Outputs that meet are kept apart."""
+    known: dict[Hashable, list[Entry]] = {}
+
+    def merged(node: Node, inputs: list[Entry]) -> list[Entry] | None:
+        if node.operator is None or not is_pure(node):
+            return None
+        key = (node.operator, tuple(inputs), frozenset(node.attrs.items()), node.subgraphs)
+        return known.get(key) or known.setdefault(key, node.with_inputs(inputs).outputs())
+
+    distinct: dict[Entry, None] = {}
+    for head in rewrite(heads, merged):
+        copy = Node(find_operator("_copy"), f"{head.node.name}_copy{len(distinct)}", None, [head])
+        distinct[Entry(copy) if head in distinct else head] = None
+    return list(distinct)

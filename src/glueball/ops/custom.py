@@ -102,7 +102,9 @@ def custom(*data: Tensor, op_type: str, **attributes: str) -> Updated:
     require(None not in output_shapes, f"{op_type}.infer_shape must give a shape for every output")
     output_types = list(map(Type, output_shapes, definition.dtypes([x.dtype for x in arguments])[1]))
     origin = placeholder((), int64).origin  # only a graph's nodes have names
-    session = definition.session([x.type for x in data], output_types, context.is_training(), bool(origin and origin.name))
+    session = definition.session(
+        [x.type for x in data], output_types, context.is_training(), bool(origin and origin.name)
+    )
     count = len(output_types)
 
     def gradient(cotangents: list[Tensor], results: list[Tensor], *inputs: Tensor) -> list[Tensor | None]:

@@ -46,7 +46,9 @@ class PropDefinition:
         answer += [[]] * (len(answer) == 2)
         counts = [len(self.arguments), len(self.outputs), len(self.states)]
         found = [len(part) for part in answer]
-        require(found == counts, f"{self.title}.{method} must describe {counts} arguments, outputs and states, not {found}")
+        require(
+            found == counts, f"{self.title}.{method} must describe {counts} arguments, outputs and states, not {found}"
+        )
         return answer[0] + answer[2], answer[1]
 
     def shapes(self, arguments: Sequence[Shape | None]) -> tuple[list[Any], list[Any]]:

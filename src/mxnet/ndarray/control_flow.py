@@ -25,7 +25,9 @@ class _RowsStep(Step):
 def _rows(data: NDArray) -> list[NDArray]:
     keeps_axis = data.ndim == 1 and not state.mode.np_shape  # there are no 0-d arrays then
     if state.recorder is not None:
-        return _as_list(apply("SliceChannel", type(data), data, num_outputs=len(data), axis=0, squeeze_axis=not keeps_axis))
+        return _as_list(
+            apply("SliceChannel", type(data), data, num_outputs=len(data), axis=0, squeeze_axis=not keeps_axis)
+        )
     values = data._data[:, None] if keeps_axis else data._data
     rows = [type(data)._view_of(data, values[index, ...]) for index in range(len(data))]
     if state.recording and live_entry(data):
@@ -74,7 +76,11 @@ def foreach(body: Callable[[Any, Any], Any], data: Any, init_states: Any, name: 
 
 
 def while_loop(
-    cond: Callable[..., Any], func: Callable[..., Any], loop_vars: Any, max_iterations: Any = None, name: str = "while_loop"
+    cond: Callable[..., Any],
+    func: Callable[..., Any],
+    loop_vars: Any,
+    max_iterations: Any = None,
+    name: str = "while_loop",
 ) -> tuple[Any, Any]:
     """Call `func(*loop_vars)`, which returns `(outputs, new_loop_vars)`, while `cond(*loop_vars)` is true.
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any, BinaryIO
 
 from glueball.backends import CPU
-from glueball.formats import params
+from glueball.formats import numpy_files, params
 from glueball.formats.files import Path, local_path, reading, replacing
 from glueball.runtime.array import Array
 from glueball.runtime.state import state
@@ -33,7 +33,9 @@ def _restored(stored: params.Stored, cls: type[Array], source: str) -> Array:
 
 
 def _read(file: BinaryIO, source: str, cls: type[Array]) -> Any:
-    stored, names = params.read(file, source)
+    file = file if file.seekable() else io.BytesIO(file.read())
+    is_numpy = file.read(2) in (numpy_files.NPY_MAGIC, numpy_files.NPZ_MAGIC)
+    stored, names = (numpy_files if is_numpy else params).read(file, source)
     arrays = [_restored(one, cls, source) for one in stored]
     return dict(zip(names, arrays)) if names else arrays
 

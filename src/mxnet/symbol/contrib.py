@@ -27,7 +27,9 @@ def adamw_update(
 ) -> Symbol:  # fmt: skip
     """`mx.nd.contrib.adamw_update`, in a graph."""
     kwargs.update(lr=lr, eta=eta, beta1=beta1, beta2=beta2, epsilon=epsilon, wd=wd, clip_gradient=clip_gradient)
-    return apply("_adamw_update", Symbol, weight, grad, mean, var, _as_symbol(rescale_grad), out=out, name=name, **kwargs)
+    return apply(
+        "_adamw_update", Symbol, weight, grad, mean, var, _as_symbol(rescale_grad), out=out, name=name, **kwargs
+    )
 
 
 def mp_adamw_update(

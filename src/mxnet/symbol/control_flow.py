@@ -73,7 +73,9 @@ class _Body:
         return cut(list(distinct), self.first_serial)
 
 
-def _add_node(operator_name: str, inputs: Sequence[Entry], subgraphs: Sequence[Subgraph], **attributes: Any) -> list[Entry]:
+def _add_node(
+    operator_name: str, inputs: Sequence[Entry], subgraphs: Sequence[Subgraph], **attributes: Any
+) -> list[Entry]:
     attributes |= {"num_args": len(inputs) + len(subgraphs), "subgraphs": tuple(subgraphs)}
     return make_node(OPERATORS[operator_name], operator_name, inputs, {}, attributes).outputs()
 
@@ -118,7 +120,11 @@ def _locations(sources: Sequence[Entry], inputs: dict[Any, int], numbered: Seque
 
 
 def while_loop(
-    cond: Callable[..., Any], func: Callable[..., Any], loop_vars: Any, max_iterations: Any = None, name: str = "while_loop"
+    cond: Callable[..., Any],
+    func: Callable[..., Any],
+    loop_vars: Any,
+    max_iterations: Any = None,
+    name: str = "while_loop",
 ) -> tuple[Any, Any]:
     """A loop of `func(*loop_vars)`, which returns `(outputs, new_loop_vars)`, while `cond(*loop_vars)` is true.
 

@@ -327,7 +327,6 @@ class Symbol(Heads):
 add_fluent_methods(Symbol, lambda: importlib.import_module("mxnet.symbol"))
 
 
-
 def var(
     name: str,
     attr: dict[str, str] | None = None,

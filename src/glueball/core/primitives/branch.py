@@ -89,7 +89,9 @@ BRANCH = Primitive("branch", _result_types, _run, _gradient)
 def truth(condition: Tensor) -> Tensor:
     """A tensor of one element, as a 0-d boolean."""
     for extent in condition.shape:
-        agree(extent, 1, f"a condition must have one element, but its shape is {condition.shape}: each extent must be 1")
+        agree(
+            extent, 1, f"a condition must have one element, but its shape is {condition.shape}: each extent must be 1"
+        )
     return p.cast(p.reshape(condition, ()), boolean)
 
 
@@ -124,7 +126,9 @@ def bounded_while(
         following, stacked = step(values[1], values[2:size], values[size:])
         for before, after in zip(values[2:size], following, strict=True):
             agree_shapes(before.shape, after.shape, "a step must keep the shape of each loop variable")
-            require(before.dtype == after.dtype, f"a step must keep a loop variable's {before.dtype}, not {after.dtype}")
+            require(
+                before.dtype == after.dtype, f"a step must keep a loop variable's {before.dtype}, not {after.dtype}"
+            )
         return [values[1] + 1 < limit, values[1] + 1, *following, *stacked]
 
     def block(levels: int, values: list[Tensor]) -> Tensors:
