@@ -49,8 +49,7 @@ def lazy_submodules(package: str) -> Callable[[str], Any]:
 
 def _twin(function: Callable[..., Any], module: str, for_symbols: bool) -> Callable[..., Any]:
     """The function with a `name` for the node that it adds. For symbols, it makes them even without inputs."""
-    signature = inspect.signature(function)
-    has_name = "name" in signature.parameters
+    has_name = hasattr(function, "__signature__") and "name" in function.__signature__.parameters  # a generated one
     if has_name and not for_symbols:
         return function
 
@@ -67,7 +66,7 @@ def _twin(function: Callable[..., Any], module: str, for_symbols: bool) -> Calla
 
     twin.__module__ = module
     if has_name:
-        twin.__signature__ = _with_attr(signature)  # type: ignore[attr-defined]
+        twin.__signature__ = _with_attr(inspect.signature(function))  # type: ignore[attr-defined]
     return twin
 
 
@@ -87,7 +86,7 @@ def _from_records(prefix: str, module: str) -> dict[str, Any]:
 def mirror(source_name: str, namespace: dict[str, Any], for_symbols: bool) -> None:
     """Fill a module's globals with what the source module and its submodules offer."""
     source, target = importlib.import_module(source_name), namespace["__name__"]
-    members = dict(vars(source))
+    members = {name: getattr(source, name) for name in getattr(source, "__all__", list(vars(source)))}
     if for_symbols and source_name in _RECORDED_PREFIXES:
         members |= _from_records(_RECORDED_PREFIXES[source_name], target)
     for name, member in members.items():
