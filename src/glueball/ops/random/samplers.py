@@ -1,6 +1,5 @@
 """Each distribution in three forms: from numbers and a shape, shaped like an array, and from arrays of parameters."""
 
-import inspect
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -14,22 +13,9 @@ from glueball.core.tensor import Tensor
 from glueball.ops import context
 from glueball.ops.attributes import DType, Ints, Placement, Scalar
 from glueball.ops.random import distributions
+from glueball.ops.random.declaring import declare
 from glueball.ops.random.distributions import float_dtype, on_host
 from glueball.ops.record import operator
-
-
-def _declare(body: Callable[..., Any], inputs: Sequence[str], attributes: dict[str, Any], text: str) -> Any:
-    """Give `body` the signature that its record is read from. `attributes` maps names to (type, default)."""
-    entry = inspect.Parameter
-    body.__signature__ = inspect.Signature(  # type: ignore[attr-defined]
-        [entry(name, entry.POSITIONAL_OR_KEYWORD, annotation=Tensor) for name in inputs]
-        + [
-            entry(name, entry.KEYWORD_ONLY, annotation=kind, default=value)
-            for name, (kind, value) in attributes.items()
-        ]
-    )
-    body.__doc__ = text
-    return body
 
 
 def _register(
@@ -54,13 +40,13 @@ def _register(
         return draw((*batch, *shape), float_dtype(dtype), *spread)
 
     placed = scalars | shape_attribute | {"ctx": (Placement, "")} | dtype_attribute
-    operator(f"_random_{name}", f"random_{name}", *aliases)(_declare(from_numbers, (), placed, text))
+    operator(f"_random_{name}", f"random_{name}", *aliases)(declare(from_numbers, (), placed, text))
     operator(f"_random_{name}_like", same_shape=True)(
-        _declare(like, ["data"], scalars, f"{text} The result has the shape and dtype of `data`.")
+        declare(like, ["data"], scalars, f"{text} The result has the shape and dtype of `data`.")
     )
     per_element = f"{text} The parameters are the arrays {', '.join(inputs)}; each element gives `shape` draws."
     operator(f"_sample_{name}", f"sample_{name}")(
-        _declare(from_arrays, inputs, shape_attribute | dtype_attribute, per_element)
+        declare(from_arrays, inputs, shape_attribute | dtype_attribute, per_element)
     )
 
 
