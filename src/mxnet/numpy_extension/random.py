@@ -23,7 +23,9 @@ def bernoulli(
         raise ValueError("bernoulli takes exactly one of prob and logit")
     used, unused = ("prob", "logit") if logit is None else ("logit", "prob")
     parameter = {used: prob if logit is None else logit}
-    return sample("_npi_bernoulli", parameter, size, out, dtype=dtype, ctx=ctx, is_logit=prob is None, **{unused: "None"})
+    return sample(
+        "_npi_bernoulli", parameter, size, out, dtype=dtype, ctx=ctx, is_logit=prob is None, **{unused: "None"}
+    )
 
 
 def uniform_n(low: Any = 0.0, high: Any = 1.0, batch_shape: Any = None, dtype: Any = None, ctx: Any = None) -> Operand:
