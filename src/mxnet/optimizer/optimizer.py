@@ -201,11 +201,10 @@ class LBSGD(_WithMomentum):
         return 1 + (self.batch_scale - 1) * progress ** self._WARMUP_POWERS[self.warmup_strategy]
 
     def _update_impl(self, indices: Any, weights: Any, grads: Any, states: Any, multi_precision: bool = False) -> None:
-        indices, weights, grads, states = self._as_lists(indices, weights, grads, states)
-        numbers = self._numbers(indices, weights, grads)
-        self._update_count(indices)
         due = []
-        for index, weight, grad, state, lr, wd in zip(indices, weights, grads, states, numbers["lr"], numbers["wd"]):
+        for index, weight, grad, state in zip(*self._as_lists(indices, weights, grads, states), strict=True):
+            lr, wd = self._get_lr(index), self._get_wd(index)
+            self._update_count(index)
             pending = self.cumgrads.setdefault(index, {"cum_grad": 0, "num_cums": self.init_updates})
             pending["cum_grad"] = grad.as_nd_ndarray() + pending["cum_grad"]
             pending["num_cums"] += 1

@@ -49,8 +49,8 @@ def sgd_mom(w, g, m):
 
 
 def nag(w, g, m):
-    slope = clipped(g) + WD * w
-    return w + MOMENTUM**2 * m - (1 + MOMENTUM) * LR * slope, {2: MOMENTUM * m - LR * slope}
+    w = w + MOMENTUM**2 * m - (1 + MOMENTUM) * LR * (clipped(g) + WD * w)
+    return w, {2: MOMENTUM * m - LR * (clipped(g) + WD * w)}
 
 
 def signum(w, g, m):

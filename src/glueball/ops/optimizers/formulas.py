@@ -67,8 +67,10 @@ def nag(weight: Tensor, grad: Tensor, mom: Tensor | None = None, *, lr: Any, mom
     if mom is None:
         return sgd(weight, grad, lr=lr, **rest)
     descent = lr * _decay_after_clipping(weight, grad, **rest)
-    mom = momentum * mom - descent
-    return weight + (momentum * mom - descent), mom
+    mom = momentum * mom
+    weight = weight + (momentum * (mom - descent) - descent)
+    # As in MXNet, the decay that enters the momentum is that of the new weight.
+    return weight, mom - lr * _decay_after_clipping(weight, grad, **rest)
 
 
 def signum(
