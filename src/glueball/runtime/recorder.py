@@ -102,7 +102,7 @@ class Recorder:
 
     def array_for(self, entry: Entry, spec: Spec, cls: type[A]) -> A:
         """A recording array."""
-        return cls._new(StandIn(self, entry), spec)  # type: ignore[arg-type]
+        return cls._new(StandIn(self, entry), spec)
 
     def capture(self, array: Array, name: str | None = None, owner: Any = None) -> Entry:
         """The variable that stands for an array with values. It is the same for every use of that array."""

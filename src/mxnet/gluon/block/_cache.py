@@ -46,7 +46,7 @@ class TraceCache:
     def clear(self) -> None:
         self.uses_symbols: bool | None = None
         self.symbolic: Trace | None = None
-        self.recorded: dict[Hashable, Trace] = {}
+        self.recorded: dict[tuple[Signature, Hashable], Trace] = {}
         self.obstacles: dict[Hashable, Obstacle] = {}  # by mode: a forward may read values only in training
         self.latest: Signature | None = None
 

@@ -23,7 +23,7 @@ class OperatorHook(NamedTuple):
     callback: Callable[[bytes, bytes, Any], Any]
     with_inputs: bool
 
-    def __call__(self, node: Node, inputs: Sequence[Array], outputs: Sequence[Array]) -> None:
+    def observe(self, node: Node, inputs: Sequence[Array], outputs: Sequence[Array]) -> None:
         assert node.operator is not None
         seen = [(f"{node.name}_{name}", x) for name, x in zip(node.input_names(), inputs)] if self.with_inputs else []
         for name, array in (*seen, *zip(node.output_names(), outputs)):
@@ -82,7 +82,7 @@ class Trace:
         if hook is None:
             results = self.graph(arrays, self._class, None, device)
         else:
-            results = self.graph.run_stepwise(arrays, self._class, hook, device)
+            results = self.graph.run_stepwise(arrays, self._class, hook.observe, device)
         if self._mixes_classes:
             results = [x if type(x) is cls else cls._alias_of(x) for x, cls in zip(results, self.classes)]
         return fill(self.template, iter(results))
