@@ -45,7 +45,7 @@ class RowSparseNDArray(BaseSparseNDArray):
 
     __slots__ = ("_dense", "_dense_stamp", "_rows", "_values")
     _dense: np.ndarray | None
-    _dense_stamp: Hashable
+    _dense_stamp: tuple[Hashable, Hashable]  # of the dense copy and of the values, when they last agreed
     _rows: NDArray
     _values: NDArray
 
@@ -64,7 +64,7 @@ class RowSparseNDArray(BaseSparseNDArray):
         self._dense, self._version = None, UNSTAMPED
 
     def _as_rows(self) -> SparseRows:
-        if self._dense is not None and self._stamp() != self._dense_stamp[0]:  # type: ignore[index]
+        if self._dense is not None and self._stamp() != self._dense_stamp[0]:
             dense, version = self._dense, self._version
             self._store(*nonzero_rows(dense))
             self._version = version
@@ -76,7 +76,7 @@ class RowSparseNDArray(BaseSparseNDArray):
 
     @property
     def _data(self) -> np.ndarray:
-        if self._dense is None or self._values._stamp() != self._dense_stamp[1]:  # type: ignore[index]
+        if self._dense is None or self._values._stamp() != self._dense_stamp[1]:
             dense = np.zeros(self.shape, self._spec.dtype)
             dense[self._rows._data] = self._values._data
             self._touch()
@@ -143,7 +143,7 @@ class RowSparseNDArray(BaseSparseNDArray):
         """Whether a product or a quotient with `factor` leaves the missing rows at zero."""
         if isinstance(factor, NDArray) and factor.shape == (1,) and not state.recording:
             factor = factor.asscalar()
-        return isinstance(factor, numeric_types) and 0 < abs(float(factor)) < np.inf and self._stays_sparse()  # type: ignore[arg-type]
+        return isinstance(factor, numeric_types) and 0 < abs(float(factor)) < np.inf and self._stays_sparse()
 
     def __mul__(self, other: Any) -> Any:
         return self._with_values(self.data * other) if self._scales_rows(other) else super().__mul__(other)

@@ -14,7 +14,10 @@ from mxnet.base import MXNetError
 from mxnet.ndarray.ndarray import NDArray
 from mxnet.ndarray.sparse import RowSparseNDArray
 
-__all__ = ["adam_update", "all_finite", "ftrl_update", "mp_sgd_mom_update", "mp_sgd_update", "multi_all_finite", "sgd_mom_update", "sgd_update"]  # fmt: skip
+__all__ = [
+    "adam_update", "all_finite", "ftrl_update", "mp_sgd_mom_update", "mp_sgd_update", "multi_all_finite",
+    "sgd_mom_update", "sgd_update",
+]  # fmt: skip
 
 
 def _call(name: str, /, *args: Any, **kwargs: Any) -> Any:

@@ -141,7 +141,7 @@ class Optimizer:
         self.lr_mult = {**self._annotated("__lr_mult__"), **args_lr_mult}
 
     def set_wd_mult(self, args_wd_mult: Mapping[Any, float]) -> None:
-        """Replace the multipliers of the weight decay. Of named weights, only `*_weight` and `*_gamma` decay unasked."""
+        """Replace the multipliers of the decay. Of named weights, only `*_weight` and `*_gamma` decay by default."""
         exempt = {name: 0.0 for name in self.idx2name.values() if not name.endswith(self._decayed_suffixes)}
         self.wd_mult = {**exempt, **self._annotated("__wd_mult__"), **args_wd_mult}
 

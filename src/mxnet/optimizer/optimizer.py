@@ -5,7 +5,7 @@ Each passes further keywords on to `Optimizer`. Their formulas are in `glueball.
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 from glueball.ops.optimizers import formulas
 from mxnet import ndarray as nd
@@ -29,7 +29,7 @@ Arrays = Sequence[NDArray]
 class _WithMomentum(FusedOptimizer):
     """Its state is the momentum, or None while the coefficient is 0."""
 
-    _formula = formulas.sgd
+    _formula: ClassVar[formulas.Formula] = formulas.sgd
     momentum: float
 
     def create_state(self, index: Any, weight: NDArray) -> Any:
@@ -176,7 +176,7 @@ class LBSGD(_WithMomentum):
     `warmup_strategy` is "linear", "power2" or "sqrt"; or "lars", for a rate from each layer's norms instead.
     """
 
-    _WARMUP_POWERS = {"linear": 1, "power2": 2, "sqrt": 0.5}  # noqa: RUF012
+    _WARMUP_POWERS: ClassVar = {"linear": 1, "power2": 2, "sqrt": 0.5}
 
     def __init__(
         self, momentum: float = 0.0, multi_precision: bool = False, warmup_strategy: str = "linear",

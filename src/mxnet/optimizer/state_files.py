@@ -23,6 +23,10 @@ _PROTOCOL = 4
 
 class _Writer(pickle.Pickler):
     def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, (np.number, np.bool_)):  # NumPy 1 could not read NumPy 2's scalars
+            return type(value.item()), (value.item(),)
+        if isinstance(value, _NumPyStandIn):
+            return np.asarray(value).__reduce__()
         if not isinstance(value, Array):
             return NotImplemented
         encoded = io.BytesIO()
@@ -90,16 +94,15 @@ _ADMITTED: dict[str, Any] = {
     "numpy.ndarray": None,  # only ever an argument of `_reconstruct`
     "numpy.core.multiarray._reconstruct": lambda *unused: _NumPyStandIn(0),
     "numpy.core.multiarray.scalar": _numpy_scalar,
-    f"{__name__}._NumPyStandIn": None,
     "builtins.bytearray": _bytes_from,
     "_codecs.encode": _bytes_from,
     "collections.OrderedDict": collections.OrderedDict,
     "collections.defaultdict": collections.defaultdict,
-    **{f"builtins.{kind.__name__}": kind for kind in (int, float, list, dict, set, frozenset)},
+    **{f"builtins.{kind.__name__}": kind for kind in (bool, int, float, list, dict, set, frozenset)},
 }
 
 
-def _family(root: type) -> Iterator[type]:
+def _family(root: Any) -> Iterator[type]:
     yield root
     for child in root.__subclasses__():
         yield from _family(child)

@@ -162,7 +162,8 @@ for prefix, master in [("", []), ("mp_", [ANY])]:
     inputs = [*MOMENTS, *master]
     update(f"_{prefix}adamw_update", decaying, *inputs, SCALE, attrs=ADAMW)
     update(f"_multi_{prefix}adamw_update", twice(decaying, len(inputs), 1, 1), *inputs * 2, SCALE,
-           attrs={"lrs": (LR, LR), "wds": (WD, WD), "etas": (0.7, 0.7), "clip_gradient": CLIP, "num_weights": 2})  # fmt: skip
+           attrs={"lrs": (LR, LR), "wds": (WD, WD), "etas": (0.7, 0.7), "clip_gradient": CLIP,
+                  "num_weights": 2})  # fmt: skip
     update(f"_multi_{prefix}lamb_update", twice(layered, len(inputs)), *inputs * 2,
            attrs=without(BASIC, "lr", "wd") | BOUNDS | {"learning_rates": (LR, LR), "wds": (WD, WD),
                                                         "step_count": (3, 3), "num_tensors": 2})  # fmt: skip

@@ -39,7 +39,8 @@ class _Groups:
         count = (len(data) - len(self.trailing)) // width
         for name, values in each.items():
             require(len(values) == count, f"{count} weights need as many values of {name}, not {len(values)}")
-        weights, changes = [], {}
+        weights: list[Tensor] = []
+        changes: dict[int, Tensor] = {}
         for index in range(count):
             weight, grad, *states = data[index * width : (index + 1) * width]
             own = {name: values[index] for name, values in each.items()}

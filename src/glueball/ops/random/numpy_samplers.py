@@ -44,7 +44,7 @@ def _result_shape(size: Ints | None, parameters: Sequence[Tensor], prepended: bo
 
 def _sampler(name: str, *names: str, default: Any = REQUIRED, extra: Sequence[str] = ("ctx",)) -> Callable[[Any], Any]:
     """Register `draw(shape, dtype, *parameters)`. `extra` names the attributes that follow `size`."""
-    others = {"ctx": (Placement, "cpu"), "dtype": (DType, float32)}
+    others: dict[str, Any] = {"ctx": (Placement, "cpu"), "dtype": (DType, float32)}
     attributes = dict.fromkeys(names, (float | None, default)) | {"size": (Ints | None, None)}
     attributes |= {one: others[one] for one in extra}
     optional = {
