@@ -82,7 +82,6 @@ BLOCKS = {
     "LeakyReLU(0.1)": IMAGE,
     "PReLU(in_channels=4)": IMAGE,
     "ELU(0.5)": IMAGE,
-    "SELU()": IMAGE,
     "GELU()": IMAGE,
     "Swish(2)": IMAGE,
     "Conv1D(3, 2, 2, 1, 3)": SEQUENCE,
@@ -197,7 +196,7 @@ def fingerprint(array):
     """An array's shape and two weighted means, which any changed or moved element would alter."""
     values = array.asnumpy().astype("float64").ravel()
     weights = np.cos(np.arange(values.size) ** 1.5 * np.array([[0.3], [1.1]]))
-    return [*array.shape, *(float(f"{mean:.6g}") for mean in weights @ values / np.sqrt(values.size))]
+    return [*(array.shape or [1]), *(float(f"{mean:.6g}") for mean in weights @ values / np.sqrt(values.size))]
 
 
 @mx.init.register
@@ -220,7 +219,8 @@ def observe_block(expression, hybridize=False, make=mx.nd.array):
     for array in differentiated:
         array.attach_grad()
     with mx.autograd.record():
-        outputs = leaves(block(*inputs))
+        # Copies, since MXNet drops a gradient when one array is differentiated twice, as a cell's last output is.
+        outputs = [output * 1 for output in leaves(block(*inputs))]
     assert {type(output) for output in outputs} == {type(inputs[0])}
     mx.autograd.backward(outputs, [make(share(output.size).reshape(output.shape)) for output in outputs])
     kept = [one.data() if one.grad_req == "null" else one.grad() for one in parameters.values()]

@@ -189,7 +189,7 @@ SoftmaxCELoss = SoftmaxCrossEntropyLoss
 
 
 class KLDivLoss(Loss):
-    """The Kullback-Leibler terms `label * (log(label) - pred)`, for log-probabilities `pred`.
+    """The Kullback-Leibler divergence: each sample's sum of `label * (log(label) - pred)`, for log-probabilities.
 
     Without `from_logits`, `pred` first goes through a log-softmax along `axis`.
     """
@@ -203,7 +203,8 @@ class KLDivLoss(Loss):
     def hybrid_forward(self, F: Any, pred: Any, label: Any, sample_weight: Any = None) -> Any:
         F = flavoured(F, pred)
         log_predicted = pred if self._from_logits else F.log_softmax(pred, axis=self._axis)
-        return self._per_sample(F, _divergence(F, log_predicted, label), sample_weight)
+        terms = _apply_weighting(F, _divergence(F, log_predicted, label), self._weight, sample_weight)
+        return F.sum(terms, axis=self._batch_axis, exclude=True)
 
 
 class CTCLoss(Loss):

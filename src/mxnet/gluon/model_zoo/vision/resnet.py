@@ -61,6 +61,8 @@ class _Unit(HybridBlock):
 
 
 class _UnitV1(_Unit):
+    _shortcut_first = False  # the order of the sum decides the order of an exported graph's arguments
+
     def _add_branch(self, convolutions: list[nn.Conv2D]) -> None:
         *inner, last = convolutions
         self.body = chain(*(layer for each in inner for layer in (each, *norm_relu())), last, nn.BatchNorm())
@@ -69,7 +71,8 @@ class _UnitV1(_Unit):
         return chain(projection, nn.BatchNorm())
 
     def hybrid_forward(self, F: Any, x: Any) -> Any:
-        total = self.body(x) + (x if self.downsample is None else self.downsample(x))
+        branch, shortcut = self.body(x), x if self.downsample is None else self.downsample(x)
+        total = shortcut + branch if self._shortcut_first else branch + shortcut
         return flavoured(F, x).Activation(total, act_type="relu")
 
 
@@ -92,6 +95,8 @@ class _UnitV2(_Unit):
 
 class BasicBlockV1(_UnitV1):
     """Two 3x3 convolutions beside a shortcut, as in ResNet-18 and -34."""
+
+    _shortcut_first = True
 
 
 class BottleneckV1(_UnitV1):
