@@ -53,8 +53,8 @@ def test_the_name_picks_the_rule_unless_the_parameter_has_its_own():
 
 
 def test_bilinear_follows_each_axis():
-    expected = np.outer([0.25, 0.75, 0.75, 0.25], [1 / 6, 1 / 2, 5 / 6, 5 / 6, 1 / 2, 1 / 6])
-    np.testing.assert_allclose(filled(init.Bilinear(), (2, 1, 4, 6))[1, 0], expected, rtol=1e-6)
+    expected = np.outer([0.25, 0.75, 0.75, 0.25], [1 / 3, 2 / 3, 1, 2 / 3, 1 / 3])
+    np.testing.assert_allclose(filled(init.Bilinear(), (2, 1, 4, 5))[1, 0], expected, rtol=1e-6)
 
 
 def test_only_forget_gates_get_the_forget_bias():

@@ -135,6 +135,9 @@ class _RNNLayer(HybridBlock):
             raise ValueError("sequence_length is given exactly when the layer was made with use_sequence_length=True")
         if sequences.is_merged(states):
             states = [states]
+        if states is None and self._active and isinstance(inputs, ndarray.NDArray):
+            # A hybridized block keeps the arguments of its first call, and a later call may have states.
+            return self(inputs, sequences.zero_states(self, inputs, self._layout.index("N")), sequence_length)[0]
         if sequence_length is not None:
             return super().__call__(inputs, states, sequence_length)
         return super().__call__(inputs) if states is None else super().__call__(inputs, states)
