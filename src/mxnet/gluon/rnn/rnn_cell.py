@@ -141,7 +141,7 @@ class LSTMCell(_DenseCell):
             self._get_activation(F, part, function, name=self._named(letter))
             for part, (letter, function) in zip(split(total, 4, 1, name=self._named("slice")), functions.items())
         )
-        memory = F.elemwise_add(keep * memory, write * candidate, name=self._named("state"))
+        memory = F.elemwise_add(F.elemwise_mul(keep, memory), write * candidate, name=self._named("state"))
         hidden = F.elemwise_mul(show, self._get_activation(F, memory, self._activation), name=self._named("out"))
         return hidden, [hidden, memory]
 
