@@ -117,7 +117,7 @@ def test_a_step_allocates_nothing_as_tall_as_the_table(hybridized):
     layer = embedding(500_000)
     layer.hybridize(hybridized)
     trainer = gluon.Trainer(layer.collect_params(), "adam")
-    look_up(layer, [1, 2, 3])
+    look_up(layer, [1, 2, 2])
     trainer.step(1)
     mx.cpu().empty_cache()  # or a pooled block would hide an allocation
     tracemalloc.start()

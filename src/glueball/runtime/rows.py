@@ -6,22 +6,22 @@ from contextlib import contextmanager
 import numpy as np
 
 from glueball.backends.interface import Data
+from glueball.core.dtypes import convert
 from glueball.runtime.array import Array, SparseRows
 
 
 def coalesce(rows: Data, values: Data) -> tuple[Data, Data]:
     """New arrays with the rows ascending and distinct. The values of a repeated row are summed."""
     order = np.argsort(rows, kind="stable")
-    distinct, starts, counts = np.unique(rows[order], return_index=True, return_counts=True)
-    summed = values[order[starts]]
-    repeated = counts > 1
-    if repeated.any():  # `reduceat` is slow for each run, so runs of one row stay out of it
-        lengths = counts[repeated]
-        runs = values[order[np.repeat(repeated, counts)]]
-        with np.errstate(all="ignore"):
-            working = np.float32 if values.dtype == np.float16 else values.dtype
-            summed[repeated] = np.add.reduceat(runs, np.cumsum(lengths) - lengths, 0, working)
-    return distinct, summed
+    distinct, starts = np.unique(rows[order], return_index=True)
+    if len(distinct) == len(rows):
+        return distinct, values[order]
+    from scipy.sparse import csr_array  # its product is many times quicker than `np.add.reduceat`
+
+    flat = values.reshape(len(rows), values.size // len(rows))
+    flat = flat.astype(np.float32) if flat.dtype == np.float16 else flat
+    selector = csr_array((np.ones(len(rows), flat.dtype), order, np.append(starts, len(rows))))
+    return distinct, convert(selector @ flat, values.dtype).reshape(len(distinct), *values.shape[1:])
 
 
 def nonzero_rows(dense: Data) -> tuple[Data, Data]:

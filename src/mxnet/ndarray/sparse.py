@@ -1,13 +1,14 @@
 """Row-sparse arrays: tables of which only some rows are stored, such as the gradient of an embedding."""
 
+import io
 from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
 
-from glueball.backends import Device
+from glueball.backends import CPU, Device
 from glueball.core.dtypes import as_dtype, float32, int64
-from glueball.formats.params import Sparse, sparse_fault
+from glueball.formats import params
 from glueball.runtime.array import UNSTAMPED, Array, SparseRows, Spec
 from glueball.runtime.rows import coalesce, nonzero_rows
 from glueball.runtime.state import state
@@ -57,6 +58,10 @@ class RowSparseNDArray(BaseSparseNDArray):
         array._base = array._entry = None
         array._store(rows, values)
         return array
+
+    def _adopt(self, data: np.ndarray, device: Device) -> None:
+        self._spec, self._base, self._entry = Spec.of(data.shape, data.dtype, device), None, None
+        self._store(*nonzero_rows(data))
 
     def _store(self, rows: np.ndarray, values: np.ndarray) -> None:
         device = self._spec.device
@@ -124,8 +129,22 @@ class RowSparseNDArray(BaseSparseNDArray):
     def __repr__(self) -> str:
         return f"\n<{type(self).__name__} {'x'.join(map(str, self.shape))} @{self.context}>"
 
+    def _stored(self) -> params.Sparse:
+        rows, values = self._parts()
+        return params.Sparse(self.stype, self.shape, values, (rows,))
+
     def __reduce__(self) -> tuple[Any, ...]:
-        return row_sparse_array, ((self.data, self.indices), self.shape, self.context)
+        """MXNet's own form, as for dense arrays."""
+        file = io.BytesIO()
+        params.write_one(file, self._stored(), np_shape=False)
+        return type(self), (None,), {"handle": bytearray(file.getbuffer()), "device": tuple(self._spec.device)}
+
+    def __setstate__(self, pickled: dict[str, Any]) -> None:
+        stored = params.read_one(pickled["handle"], "the pickle")
+        if not isinstance(stored, params.Sparse) or stored.stype != self.stype:
+            raise MXNetError("the pickle holds another kind of array in place of a row-sparse one")
+        self._spec = Spec.of(stored.shape, stored.values.dtype, Device(*pickled.get("device", CPU)))
+        self._store(*coalesce(stored.indices[0].astype(int64), stored.values))
 
     def __setitem__(self, key: Any, value: Any) -> None:
         if isinstance(key, slice) and key == slice(None) and not state.recording:
@@ -205,8 +224,7 @@ class RowSparseNDArray(BaseSparseNDArray):
 
     def check_format(self, full_check: bool = True) -> None:
         """Raise `MXNetError` if the parts do not make an array of this shape."""
-        rows, values = self._parts()
-        if fault := sparse_fault(Sparse(self.stype, self.shape, values, (rows,))):
+        if fault := params.sparse_fault(self._stored()):
             raise MXNetError(fault)
 
 
@@ -259,7 +277,7 @@ def row_sparse_array(arg1: Any, shape: Any = None, ctx: Context | None = None, d
         found, (rows, values) = dense.shape, nonzero_rows(dense)
     if shape is not None and _as_shape(shape) != found:
         raise ValueError(f"the data has shape {found}, not the given {_as_shape(shape)}")
-    if fault := sparse_fault(Sparse("row_sparse", found, values, (rows,))):
+    if fault := params.sparse_fault(params.Sparse("row_sparse", found, values, (rows,))):
         raise MXNetError(f"{fault}: the data has shape {values.shape}, and the indices {rows.shape}")
     return RowSparseNDArray._of(*coalesce(rows, values), found[0], device_of(ctx))
 

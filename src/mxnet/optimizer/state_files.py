@@ -1,6 +1,7 @@
 """Optimizer states as bytes: MXNet's pickles, read without running anything that they name."""
 
 import collections
+import importlib
 import io
 import pickle
 import sys
@@ -9,13 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from glueball.backends import CPU
 from glueball.core.dtypes import as_dtype
-from glueball.formats import params
-from glueball.runtime.array import Array, Spec
 from mxnet.base import MXNetError
 from mxnet.lr_scheduler import LRScheduler
 from mxnet.ndarray.ndarray import NDArray
+from mxnet.ndarray.sparse import RowSparseNDArray
 from mxnet.optimizer.base import Optimizer
 
 _PROTOCOL = 4
@@ -27,33 +26,10 @@ class _Writer(pickle.Pickler):
             return type(value.item()), (value.item(),)
         if isinstance(value, _NumPyStandIn):
             return np.asarray(value).__reduce__()
-        if not isinstance(value, Array):
-            return NotImplemented
-        encoded = io.BytesIO()
-        params.write_one(encoded, value._data, np_shape=False)
-        return NDArray, (None,), {"handle": bytearray(encoded.getbuffer())}
+        return NotImplemented
 
 
 # The stand-ins below take the place of what a pickle names, and check what they are given.
-
-
-class _ArrayStandIn(NDArray):
-    __slots__ = ()
-
-    def __init__(self, handle: None) -> None:
-        pass
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        values = stored = params.read_one(state["handle"], "an array")
-        if isinstance(stored, params.Sparse):  # the states of a row-sparse weight, which are dense here
-            if stored.stype != "row_sparse":
-                raise pickle.UnpicklingError(f"a state of storage type {stored.stype} is not supported")
-            values = np.zeros(stored.shape, stored.values.dtype)
-            values[stored.indices[0]] = stored.values
-        assert isinstance(values, np.ndarray)
-        self._data = values
-        self._spec, self._base, self._entry, self._version = Spec.of(values.shape, values.dtype, CPU), None, None, 0
-        self.__class__ = NDArray  # type: ignore[assignment]
 
 
 class _DTypeStandIn:
@@ -87,9 +63,9 @@ def _bytes_from(content: Any = b"", encoding: str = "latin-1") -> bytes:
 
 
 _ADMITTED: dict[str, Any] = {
-    "mxnet.ndarray.ndarray.NDArray": _ArrayStandIn,
-    "mxnet.ndarray.NDArray": _ArrayStandIn,
-    "mxnet.ndarray.sparse.RowSparseNDArray": _ArrayStandIn,
+    "mxnet.ndarray.ndarray.NDArray": NDArray,
+    "mxnet.ndarray.NDArray": NDArray,
+    "mxnet.ndarray.sparse.RowSparseNDArray": RowSparseNDArray,
     "numpy.dtype": _DTypeStandIn,
     "numpy.ndarray": None,  # only ever an argument of `_reconstruct`
     "numpy.core.multiarray._reconstruct": lambda *unused: _NumPyStandIn(0),
@@ -110,11 +86,13 @@ def _family(root: Any) -> Iterator[type]:
 
 class _Reader(pickle.Unpickler):
     def find_class(self, module: str, name: str) -> Any:
-        """Imports nothing: a user's optimizer or scheduler must already be defined."""
+        """A user's optimizer or scheduler must already be defined, because importing its module would run it."""
         module = {"__builtin__": "builtins", "mxnet.optimizer": "mxnet.optimizer.optimizer"}.get(module, module)
         path = f"{module.replace('numpy._core', 'numpy.core')}.{name}"
         if path in _ADMITTED:
             return _ADMITTED[path]
+        if path in ("mxnet.numpy.ndarray", "mxnet.numpy.multiarray.ndarray"):
+            return importlib.import_module("mxnet.numpy").ndarray
         found = [
             kind for kind in (*_family(Optimizer), *_family(LRScheduler))
             if (kind.__module__, kind.__qualname__) == (module, name)
