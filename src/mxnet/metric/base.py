@@ -59,6 +59,11 @@ class EvalMetric:
     into `get_config`.
     """
 
+    sum_metric: Any
+    num_inst: Any
+    global_sum_metric: Any
+    global_num_inst: Any
+
     def __init__(self, name: Any, output_names: Names = None, label_names: Names = None, **kwargs: Any) -> None:
         self.name = str(name)
         self.output_names, self.label_names = output_names, label_names
@@ -90,13 +95,13 @@ class EvalMetric:
     def reset(self) -> None:
         """Forget all batches."""
         EvalMetric.reset_local(self)
-        self.global_sum_metric: Any = 0.0
-        self.global_num_inst: Any = 0
+        self.global_sum_metric = 0.0
+        self.global_num_inst = 0
 
     def reset_local(self) -> None:
         """Start `get` afresh, while `get_global` goes on."""
-        self.sum_metric: Any = 0.0
-        self.num_inst: Any = 0
+        self.sum_metric = 0.0
+        self.num_inst = 0
 
     def get(self) -> tuple[Any, Any]:
         """The name and the value, which is NaN before the first batch."""

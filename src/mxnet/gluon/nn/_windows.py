@@ -2,6 +2,7 @@
 
 import numbers
 from collections.abc import Sequence
+from typing import Any
 
 # One number for all spatial axes, or one for each.
 Extents = int | Sequence[int]
@@ -9,8 +10,8 @@ Extents = int | Sequence[int]
 _LAYOUTS = {1: ("NCW", "NWC"), 2: ("NCHW", "NHWC"), 3: ("NCDHW", "NDHWC")}
 
 
-def per_axis(argument: str, extents: Extents, rank: int) -> tuple[int, ...]:
-    given = [extents] * rank if isinstance(extents, numbers.Real) else list(extents)  # type: ignore[arg-type]
+def per_axis(argument: str, extents: Any, rank: int) -> tuple[int, ...]:
+    given: list[Any] = [extents] * rank if isinstance(extents, numbers.Real) else list(extents)
     if len(given) != rank or any(extent != int(extent) for extent in given):
         raise ValueError(f"{argument} must be one integer or {rank} of them, not {extents!r}")
     return tuple(map(int, given))

@@ -84,12 +84,12 @@ class RecurrentCell(Block):
             return activation(inputs, **kwargs)
         return flavoured(F, inputs).Activation(inputs, act_type=activation, **kwargs)
 
-    def forward(self, inputs: Any, states: States) -> Any:  # type: ignore[override]
+    def forward(self, inputs: Any, states: States) -> Any:
         self._counter += 1
         return super().forward(inputs, states)
 
 
-class HybridRecurrentCell(RecurrentCell, HybridBlock):  # type: ignore[misc]
+class HybridRecurrentCell(RecurrentCell, HybridBlock):
     """A recurrent cell that can be hybridized."""
 
     def __init__(self, prefix: str | None = None, params: Any = None) -> None:

@@ -70,7 +70,7 @@ class _Stack(_Composite):
 class SequentialRNNCell(_Stack):
     """A stack of cells."""
 
-    def forward(self, inputs: Any, states: States) -> tuple[Any, States]:  # type: ignore[override]
+    def forward(self, inputs: Any, states: States) -> tuple[Any, States]:
         self._counter += 1
         return self._step(inputs, states)
 

@@ -129,7 +129,7 @@ class _RNNLayer(HybridBlock):
         infos = enumerate(self.state_info(batch_size))
         return [sequences.make_state(func, f"{self.prefix}h0_{index}", info, kwargs) for index, info in infos]
 
-    def __call__(self, inputs: Any, states: Any = None, sequence_length: Any = None) -> Any:  # type: ignore[override]
+    def __call__(self, inputs: Any, states: Any = None, sequence_length: Any = None) -> Any:
         """The last layer's outputs; and, if `states` were given, the last states too."""
         if self._use_sequence_length != (sequence_length is not None):
             raise ValueError("sequence_length is given exactly when the layer was made with use_sequence_length=True")
@@ -142,7 +142,7 @@ class _RNNLayer(HybridBlock):
             return super().__call__(inputs, states, sequence_length)
         return super().__call__(inputs) if states is None else super().__call__(inputs, states)
 
-    def hybrid_forward(
+    def hybrid_forward(  # type: ignore[override]
         self, F: Any, inputs: Any, states: Any = None, sequence_length: Any = None, **kwargs: Any
     ) -> Any:
         F = flavoured(F, inputs)
@@ -241,11 +241,8 @@ class LSTM(_RNNLayer):
     ) -> None:
         initializers = i2h_weight_initializer, h2h_weight_initializer, i2h_bias_initializer, h2h_bias_initializer
         structure = hidden_size, num_layers, layout, dropout, bidirectional, input_size
-        projection, clipping = (
-            (projection_size, h2r_weight_initializer),
-            (state_clip_min, state_clip_max, state_clip_nan),
-        )
-        super().__init__(*structure, *initializers, "lstm", *projection, *clipping, dtype, **kwargs)
+        extras = projection_size, h2r_weight_initializer, state_clip_min, state_clip_max, state_clip_nan
+        super().__init__(*structure, *initializers, "lstm", *extras, dtype=dtype, **kwargs)
 
 
 class GRU(_RNNLayer):
