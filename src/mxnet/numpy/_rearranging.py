@@ -6,8 +6,11 @@ from typing import Any
 
 import numpy as onp
 
+from glueball.runtime.state import state
 from mxnet.numpy._calls import Operand, as_indices, as_operand, call, is_number, is_symbolic, require_default
 from mxnet.numpy._creation import arange, zeros
+from mxnet.numpy._inspection import size
+from mxnet.numpy._searching import take
 from mxnet.numpy._shapes import broadcast_to, ravel, reshape
 
 # fmt: off
@@ -113,6 +116,9 @@ def delete(arr: Operand, obj: Any, axis: int | None = None) -> Operand:
     As in MXNet, the positions in an array that are negative or too high delete nothing.
     """
     _, inputs, attributes = _where_to_edit(arr, obj)
+    if state.recorder is not None and not inputs and not is_symbolic(arr):
+        # A recording refuses the operator, whose other form has a shape that depends on values.
+        return take(arr, onp.delete(onp.arange(size(arr, axis)), obj), axis)
     return call("_npi_delete", arr, *inputs, axis=axis, **attributes)
 
 
