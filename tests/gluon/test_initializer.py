@@ -117,3 +117,8 @@ def test_a_registry_builds_from_names_dicts_and_json():
         create(built[0], sides=3)
     with pytest.warns(UserWarning, match="replaces"):
         mx.registry.get_register_func(Shape, "shape")(Shape, "box")
+
+
+def test_equal_arguments_make_equal_initializers():
+    assert len({init.Constant(mx.nd.array([1, 2])), init.Constant([1, 2]), init.Xavier(), init.create("xavier")}) == 2
+    assert init.Constant(1) != init.Constant(2) and init.Uniform(1) != init.Normal(1) and init.Zero() != "zeros"

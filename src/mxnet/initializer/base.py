@@ -84,6 +84,16 @@ class Initializer:
     def __init__(self, **kwargs: Any) -> None:
         self._kwargs = kwargs
 
+    def __eq__(self, other: object) -> bool:
+        """Equal if of one class and made with equal arguments, so blocks that share a parameter can both name one."""
+        if not isinstance(other, Initializer) or type(other) is not type(self):
+            return False
+        mine, theirs = self._kwargs, other._kwargs
+        return mine.keys() == theirs.keys() and all(np.array_equal(mine[key], theirs[key]) for key in mine)
+
+    def __hash__(self) -> int:
+        return hash(type(self))
+
     def set_verbosity(self, verbose: bool = False, print_func: Callable[[NDArray], str] | None = None) -> Self:
         """Log each filled array, summed up by `print_func` (its root mean square, by default)."""
         self._verbose, self._print_func = verbose, print_func

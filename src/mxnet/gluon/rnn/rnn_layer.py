@@ -241,8 +241,8 @@ class LSTM(_RNNLayer):
     ) -> None:
         initializers = i2h_weight_initializer, h2h_weight_initializer, i2h_bias_initializer, h2h_bias_initializer
         structure = hidden_size, num_layers, layout, dropout, bidirectional, input_size
-        extras = projection_size, h2r_weight_initializer, state_clip_min, state_clip_max, state_clip_nan
-        super().__init__(*structure, *initializers, "lstm", *extras, dtype=dtype, **kwargs)
+        extras = projection_size, h2r_weight_initializer, state_clip_min, state_clip_max, state_clip_nan, dtype
+        super().__init__(*structure + initializers + ("lstm",) + extras, **kwargs)
 
 
 class GRU(_RNNLayer):
