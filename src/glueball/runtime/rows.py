@@ -21,7 +21,8 @@ def coalesce(rows: Data, values: Data) -> tuple[Data, Data]:
     flat = values.reshape(len(rows), values.size // len(rows))
     flat = flat.astype(np.float32) if flat.dtype == np.float16 else flat
     selector = csr_array((np.ones(len(rows), flat.dtype), order, np.append(starts, len(rows))))
-    return distinct, convert(selector @ flat, values.dtype).reshape(len(distinct), *values.shape[1:])
+    summed = (selector @ flat).reshape(len(distinct), *values.shape[1:])
+    return distinct, summed if summed.dtype == values.dtype else convert(summed, values.dtype)
 
 
 def nonzero_rows(dense: Data) -> tuple[Data, Data]:
