@@ -41,6 +41,11 @@ def test_nms_converts_boxes_that_begin_left_of_the_image():
     assert kept.asnumpy().tolist() == [[0, 1, 1, 1, 6, 2]]
 
 
+def test_the_operators_are_also_in_mx_contrib():
+    anchors = mx.contrib.sym.MultiBoxPrior(mx.sym.var("x")).eval(x=nd.ones((1, 1, 1, 1)))[0]
+    assert mx.contrib.nd.box_iou(anchors[0], nd.array([[0, 0, 1, 2]])).asscalar() == 0.5
+
+
 def test_small_proposals_come_last():
     scores, deltas = nd.array([0, 0, 0.9, 0.1]).reshape(1, 2, 1, 2), nd.zeros((1, 4, 1, 2))
     deltas[0, 2, 0, 0] = -3

@@ -80,6 +80,8 @@ record("_linalg_maketrian", lambda a: np.tril(a[:, [[0, 0], [1, 2]]]), floats(2,
 
 for name in ("_linalg_potrf", "_npi_cholesky"):
     record(name, np.linalg.cholesky, definite(2, 3, 3), gradient=symmetric_gradient(np.linalg.cholesky))
+record("_linalg_potrf", lambda a: T(np.linalg.cholesky(a)), definite(2, 3, 3), attrs={"lower": False},
+       gradient=symmetric_gradient(lambda a: T(np.linalg.cholesky(a))))  # fmt: skip
 record("_linalg_syevd", eigen_rows, definite(2, 3, 3), dtypes=SHARP, gradient=symmetric_gradient(eigen_rows))
 record("_linalg_gelqf", lambda a: [T(x) for x in np.linalg.qr(T(a))], floats(2, 3, 5), dtypes=SHARP)
 record("_npi_eigh", lambda a: [eigen_rows(a, "U")[1], T(eigen_rows(a, "U")[0])], regular(2, 3, 3), attrs={"UPLO": "U"})
@@ -93,6 +95,7 @@ record("_linalg_slogdet", lambda a: list(np.linalg.slogdet(a)), floats(2, 3, 3))
 
 record("_linalg_inverse", np.linalg.inv, regular(2, 3, 3))
 record("_linalg_potri", lambda a: np.linalg.inv(np.tril(a) @ T(np.tril(a))), regular(2, 3, 3))
+record("_linalg_potri", lambda a: np.linalg.inv(T(np.triu(a)) @ np.triu(a)), regular(2, 3, 3), attrs={"lower": False})
 record("_npi_solve", lambda a, b: np.linalg.inv(a) @ b, regular(1, 3, 3), floats(2, 3, 4), batched=(1,))
 record("_npi_solve", lambda a, b: np.einsum("nij,nj->ni", np.linalg.inv(a), b), regular(2, 3, 3), floats(2, 3))
 record("_npi_tensorinv", lambda a: np.linalg.tensorinv(a, 1), floats(6, 2, 3), attrs={"ind": 1}, dtypes=SHARP)

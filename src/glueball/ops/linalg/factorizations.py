@@ -30,9 +30,10 @@ def _results_for(given: Tensor, results: Iterable[Tensor]) -> list[Tensor]:
 
 
 @operator("_linalg_potrf", "linalg_potrf", same_shape=True)
-def potrf(A: Tensor) -> Tensor:
-    """The lower triangular `L` with `L @ L.T = A`, for a symmetric positive definite `A`."""
-    return result_for(A, linalg.cholesky(for_lapack(A)))
+def potrf(A: Tensor, *, lower: bool = True) -> Tensor:
+    """The lower triangular `L` with `L @ L.T = A`, for a symmetric positive definite `A`; without `lower`, `L.T`."""
+    a = for_lapack(A)
+    return result_for(A, linalg.cholesky(a) if lower else transposed(linalg.cholesky(transposed(a))))
 
 
 operator("_npi_cholesky", same_shape=True)(potrf)

@@ -18,9 +18,9 @@ def inverse(A: Tensor) -> Tensor:
 
 
 @operator("_linalg_potri", "linalg_potri", same_shape=True)
-def potri(A: Tensor) -> Tensor:
-    """The inverse of the matrix whose Cholesky factor is the lower triangle of `A`."""
-    order, factor = linalg.order_of(A), for_lapack(A)
+def potri(A: Tensor, *, lower: bool = True) -> Tensor:
+    """The inverse of the matrix that `potrf` factors into the lower, or else the upper, triangle of `A`."""
+    order, factor = linalg.order_of(A), for_lapack(A if lower else transposed(A))
     identity = p.cast(p.equal(linalg.diagonal_offsets((order, order)), 0), factor.dtype)
     half = linalg.triangular_solve(factor, identity, lower=True)
     return result_for(A, p.matmul(transposed(half), half))
