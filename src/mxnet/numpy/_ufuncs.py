@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as onp
 
-from mxnet.numpy._calls import Operand, as_operand, call, is_number, require_default
+from mxnet.numpy._calls import Operand, as_operand, call, is_number, is_operand, is_symbolic, require_default
 
 _UFUNC_DEFAULTS = {"where": True, "casting": "same_kind", "order": "K", "dtype": None, "subok": True}
 _CASTINGS = ("no", "equiv", "safe", "same_kind", "unsafe")
@@ -51,6 +51,8 @@ def _unary(name: str, apply: Callable[[Operand, Any], Operand] | str) -> Callabl
             check_options(name, kwargs)
         if is_number(x):
             return _for_numbers(name, out, x)
+        if out is not None and name.startswith("is") and getattr(out, "dtype", onp.bool_) != onp.bool_:
+            raise TypeError(f"{name} gives booleans, so out= cannot be an array of {out.dtype}")
         return call(apply, x, out=out) if isinstance(apply, str) else apply(as_operand(x), out)
 
     return _published(function, name)
@@ -149,7 +151,7 @@ def nan_to_num(
     """Numbers in place of NaN and the infinities. With `copy=False`, an array is changed in place."""
     if is_number(x):
         return onp.nan_to_num(x, nan=nan, posinf=posinf, neginf=neginf)
-    out = x if not copy and hasattr(x, "asnumpy") else None
+    out = x if not copy and is_operand(x) and not is_symbolic(x) else None
     return call("_npi_nan_to_num", x, copy=copy, nan=nan, posinf=posinf, neginf=neginf, out=out)
 
 

@@ -88,6 +88,9 @@ def mean(
     """The mean over `axis`. That of integers is float32, unless `dtype` says otherwise."""
     require(initial is None, "a mean has no initial value")
     dtype = dtype or floating(a).dtype
+    if not is_float(dtype) and not is_float(a.dtype):  # as in NumPy, the sum wraps around in that dtype
+        count = size_of(a.shape[one] for one in normalize_axes(axis, a.ndim))
+        return p.cast(p.cast(p.reduce_sum(p.cast(a, dtype), axis, keepdims), float64) / count, dtype)
     wide = a if is_float(a.dtype) and a.dtype.itemsize >= dtype.itemsize else p.cast(a, float64)
     return p.cast(p.mean(wide, axis, keepdims), dtype)
 
