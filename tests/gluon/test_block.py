@@ -148,3 +148,28 @@ def test_pixel_shuffle_interleaves_channels(factors):
     layer = getattr(contrib, f"PixelShuffle{rank}D")(factors)
     layer.hybridize()
     assert_array_equal(layer(mx.nd.array(x.reshape(2, -1, *space))).asnumpy(), expected)
+
+
+@pytest.mark.parametrize("kind", ["hybridized", "row-sparse table"])
+def test_an_embedding_trains_only_the_rows_that_it_used(kind):
+    layer = nn.Embedding(5, 2, sparse_grad=True) if kind == "hybridized" else contrib.SparseEmbedding(5, 2)
+    layer.initialize(mx.init.One())
+    layer.hybridize()
+    trainer = gluon.Trainer(layer.collect_params(), "sgd", {"learning_rate": 0.25})
+    with mx.autograd.record():
+        y = layer(mx.nd.array([3, 1, 3]))
+    y.backward()
+    assert layer.weight.grad().indices.asnumpy().tolist() == [1, 3]
+    trainer.step(1)
+    assert layer(mx.nd.array([0, 1, 3])).asnumpy()[:, 0].tolist() == [1, 0.75, 0.5]
+    layer.weight.zero_grad()
+    assert not layer.weight.grad().asnumpy().any()
+
+
+def test_sync_batch_norm_on_one_device_is_batch_norm():
+    x, results = mx.nd.array(np.random.randn(4, 3, 2)), []
+    for layer in (nn.BatchNorm(), contrib.SyncBatchNorm()):
+        layer.initialize()
+        with mx.autograd.train_mode():
+            results.append(layer(x).asnumpy())
+    np.testing.assert_allclose(*results, rtol=1e-4, atol=1e-6)
