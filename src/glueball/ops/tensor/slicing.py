@@ -13,6 +13,7 @@ from glueball.ops.record import operator
 
 def _region(shape: Shape, begin: OptionalInts, end: OptionalInts, step: OptionalInts) -> tuple[Shape, Shape, Shape]:
     """The start, count and step that the slices select on every axis."""
+    step = () if step == (None,) else step  # how `step=None` is parsed
     require(len(begin) == len(end) and len(step) in (0, len(begin)), "begin, end and step must be equally long")
     require(len(begin) <= len(shape), f"{len(begin)} slices are too many for {len(shape)} dimensions")
     bounds = [slice_bounds(slice(*key), extent) for extent, *key in zip_longest(shape, begin, end, step)]
