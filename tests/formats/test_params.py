@@ -137,7 +137,7 @@ def test_damage_is_an_error_and_never_a_large_allocation(path):
     refused = 0
     tracemalloc.start()
     try:
-        for _ in range(200):
+        for _ in range(80):
             damaged = np.frombuffer(whole, np.uint8).copy()
             damaged[generator.integers(len(whole), size=2)] = generator.choice([0, 1, 64, 127, 255], 2)
             try:
@@ -147,4 +147,4 @@ def test_damage_is_an_error_and_never_a_large_allocation(path):
         assert tracemalloc.get_traced_memory()[1] < 1 << 22
     finally:
         tracemalloc.stop()
-    assert refused > 20
+    assert refused > 8

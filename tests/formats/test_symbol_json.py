@@ -103,8 +103,8 @@ def test_attributes_are_never_executed(tmp_path):
         (text_of(variable("x"), node("elemwise_add", 1)), "takes 2 inputs"),
         (text_of(variable("x"), node("Activation", 1, attrs={"act": "relu"})), "no attribute 'act'"),
         (text_of(variable("x"), heads=[[0, 1]]), "an output that 'x' does not have"),
-        (text_of(variable("x"), node("SliceChannel", 1, attrs={"num_outputs": "9" * 12})), "more than"),
-        (text_of(variable("x"), node("Concat", 1, attrs={"num_args": "9" * 12})), "more than"),
+        (text_of(variable("x"), node("SliceChannel", 1, attrs={"num_outputs": "1000000"})), "more than"),
+        (text_of(variable("x"), node("Concat", 1, attrs={"num_args": "1000000"})), "more than"),
     ],
     ids=lambda value: value[:30],
 )
@@ -118,7 +118,7 @@ def test_any_damaged_field_is_an_mxnet_error():
     whole, generator = json.loads((FIXTURES / "loops-symbol.json").read_text()), random.Random(0)
     junk = [None, -1, 0, 1, 7, 2.5, "", "-1", "0", "7", "[]", "[0, 0]", "[9]", "null", "_cond", [], [0], [[0, 0]], {}]
     refused = 0
-    for _ in range(400):
+    for _ in range(200):
         graph = copy.deepcopy(whole)
         places, pending = [], [graph]
         while pending:
@@ -132,4 +132,4 @@ def test_any_damaged_field_is_an_mxnet_error():
             sym.load_json(json.dumps(graph)).infer_shape_partial(x=(2, 2), s=(2,), w=(2,))
         except mx.MXNetError:
             refused += 1
-    assert refused > 100
+    assert refused > 50

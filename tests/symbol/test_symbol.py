@@ -86,6 +86,13 @@ def test_dtypes_flow_without_shapes():
     assert picked.infer_type_partial()[0] == [None, np.int32]
 
 
+def test_lengths_say_nothing_of_the_data():
+    for data in (sym.var("x"), sym.swapaxes(sym.var("x", dtype="float16"), 0, 0)):
+        graph = sym.softmax(data, sym.var("n", dtype="int32"), use_length=True)
+        assert graph.infer_shape(x=(2, 3), n=(2,))[1] == [(2, 3)]
+    assert graph.infer_type()[1] == [np.float16]
+
+
 def test_a_long_chain_needs_no_recursion():
     graph = sym.var("x")
     for _ in range(5000):

@@ -38,9 +38,15 @@ def _checked(array: Stored) -> Stored:
     return array
 
 
-def _take_sparse(name: str, members: dict[str, np.ndarray]) -> Sparse:
+def _sparse_folders(names: list[str]) -> dict[str, None]:
     """A sparse array is a folder of its parts."""
-    stype = members.pop(f"{name}/format").tobytes().decode()
+    present = set(names)
+    folders = (name.removesuffix("/format.npy") for name in names if name.endswith("/format.npy"))
+    return dict.fromkeys(folder for folder in folders if f"{folder}/indices.npy" in present)
+
+
+def _take_sparse(name: str, members: dict[str, np.ndarray]) -> Sparse:
+    stype = "csr" if f"{name}/indptr" in members else "row_sparse"
     indices = tuple(members.pop(f"{name}/{part}") for part in _INDEX_PARTS[stype])
     array = Sparse(stype, tuple(map(int, members.pop(f"{name}/shape"))), members.pop(f"{name}/data"), indices)
     if fault := sparse_fault(array):
@@ -60,16 +66,19 @@ def read(file: BinaryIO, source: str) -> tuple[list[Stored], list[str]]:
         members = {}
         with zipfile.ZipFile(file) as archive:
             require(sum(entry.compress_size for entry in archive.infolist()) <= size, "its entries overlap")
+            folders = _sparse_folders(archive.namelist())
             for entry in archive.infolist():
+                if entry.filename.removesuffix("/format.npy") in folders:
+                    continue  # MXNet 2.0 garbles this member's header, and the other parts tell the format
                 place = repr(entry.filename)
                 growth = {zipfile.ZIP_STORED: 1, zipfile.ZIP_DEFLATED: _DEFLATE_LIMIT}.get(entry.compress_type, 0)
                 require(growth, "it is compressed in a way that NumPy never uses")
                 with archive.open(entry) as member:
                     members[entry.filename.removesuffix(".npy")] = _array(member, entry.compress_size * growth)
         found: dict[str, Stored] = {}
-        for name in [name for name, part in members.items() if name.endswith("/format") and part.dtype.kind == "S"]:
+        for name in folders:
             place = repr(name)
-            found[name.removesuffix("/format")] = _take_sparse(name.removesuffix("/format"), members)
+            found[name] = _take_sparse(name, members)
         found |= members
         for name, array in found.items():
             place = repr(name)

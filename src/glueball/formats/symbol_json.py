@@ -12,7 +12,7 @@ from glueball.ops import Operator, find_operator
 from glueball.ops.attributes import literal, to_text
 
 DEEPEST_SUBGRAPH = 32
-MOST_PORTS = 1 << 20  # inputs or outputs of one node
+MOST_PORTS = 1 << 17  # outputs of one node, and inputs that it claims but does not list
 
 _WRITTEN_VERSION = 10901
 _UNVERSIONED = 800
@@ -174,9 +174,10 @@ def _check_attributes(node: Node, operator: Operator) -> None:
     if stray.keys() - node.given.keys():
         operator.parse(stray)
     require(not node.subgraphs or "subgraphs" in operator.attributes, f"{operator.name} takes no subgraphs")
-    if operator.is_variadic:  # a list of names is built from such a count
-        counts = (value for key, value in vars(node.parsed).items() if key.startswith("num_") and type(value) is int)
-        require(max(counts, default=0) <= MOST_PORTS, f"it has more than {MOST_PORTS} inputs")
+    if operator.is_variadic or callable(operator.outputs):  # lists of names are built from such counts
+        for key, value in vars(node.parsed).items():
+            if type(value) is int and key.startswith(("num_", "sections", "indices_or_sections")):
+                require(value <= max(MOST_PORTS, len(node.inputs) + 3), f"{key} cannot be more than {MOST_PORTS}")
 
 
 def _complete_inputs(node: Node, operator: Operator, for_inputs: dict[str, str]) -> None:

@@ -6,13 +6,13 @@ consumers know about its outputs is solved back through its extent arithmetic.
 
 import heapq
 import itertools
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
 from glueball.core.dtypes import BY_CODE, DType, float32, is_float
 from glueball.core.errors import MXNetError
 from glueball.core.extents import Dim, Extent, Shape, UnknownExtent, agree_shapes, is_known, learning
-from glueball.core.tensor import Tensor, placeholder
+from glueball.core.tensor import Type, placeholder
 from glueball.graph.node import Entry, Node, post_order
 from glueball.ops import Operator
 from glueball.ops.attributes import literal
@@ -34,6 +34,7 @@ class Inference:
         self.free_extents: dict[Node, dict[int, int]] = {}
         self._changed: list[Entry] = []
         self._twins: dict[Entry, list[Entry]] = {}
+        self._traced: dict[Hashable, list[Type]] = {}  # unrolled networks repeat a few signatures
         self._position = {node: index for index, node in enumerate(self.nodes)}
         self._readers: dict[Entry, list[int]] = {}
         for index, node in enumerate(self.nodes):
@@ -149,7 +150,7 @@ class Inference:
         shapes: list[Any] = [self._symbolic(entry) for entry in node.inputs]
         free: list[Extent] = []
         with learning() as facts:
-            results = self._trace(node, operator, shapes, self._guess_dtypes(node, operator), free)
+            results = self._trace_for_shapes(node, operator, shapes, free)
             for entry, result in zip(outputs, results):
                 self._learn_shape(entry, result.shape, node)
                 agree_shapes(result.shape, self._symbolic(entry) or (), "")
@@ -159,10 +160,32 @@ class Inference:
         if operator.measure is None:
             self.free_extents.setdefault(node, {}).update((i, facts[dim]) for i, dim in enumerate(free) if dim in facts)
 
+    def _trace_for_shapes(
+        self, node: Node, operator: Operator, shapes: Sequence[Shape], free: list[Extent]
+    ) -> list[Type]:
+        """Shapes do not depend on dtypes, so a body that refuses the guessed ones is asked again with the usual."""
+        dtypes = self._guess_dtypes(node, operator)
+        try:
+            results = self._trace(node, operator, shapes, dtypes, free)
+        except MXNetError as error:
+            special = operator.dtypes(node.parsed, float32) if operator.dtypes else {}
+            free.clear()
+            try:
+                return self._trace(node, operator, shapes, [special.get(x, float32) for x in node.input_names()], free)
+            except MXNetError:
+                raise error from None
+        if not node.inputs or node.inputs[0] in self.dtypes:
+            for entry, result in zip(node.outputs(), results):
+                self.dtypes.setdefault(entry, result.dtype)
+        return results
+
     def _trace(
         self, node: Node, operator: Operator, shapes: Sequence[Shape], dtypes: Sequence[DType], free: list[Extent]
-    ) -> list[Tensor]:
+    ) -> list[Type]:
         """The outputs, or none if they cannot be told yet. `free` receives the free extents that the body took."""
+        signature = (operator, *node.given.items(), *shapes, *dtypes)
+        if signature in self._traced:
+            return self._traced[signature]
 
         def next_free_extent() -> Extent:
             free.append(self.free_extents.get(node, {}).get(len(free), Dim.named()))
@@ -171,15 +194,20 @@ class Inference:
         trace = Trace(self.mode)
         trace.next_free_extent = next_free_extent
         try:
-            return operator.trace(trace, list(map(placeholder, shapes, dtypes)), node.parsed, node.name).outputs
+            outputs = operator.trace(trace, list(map(placeholder, shapes, dtypes)), node.parsed, node.name).outputs
         except UnknownExtent:
             return []
+        results = [output.type for output in outputs]
+        if not free and all(is_known(*shape) for shape in shapes):
+            self._traced[signature] = results
+        return results
 
     def _guess_dtypes(self, node: Node, operator: Operator) -> list[DType]:
         """The inputs' dtypes, where those not known follow the record's rule or else a known one."""
         known = [self.dtypes.get(entry) for entry in node.inputs]
         found = [dtype for dtype in known if dtype is not None]
-        first = next(filter(is_float, found), found[0] if found else float32)  # indices say nothing of weights
+        leads = found and (known[0] is not None or operator.same_shape or operator.is_variadic)
+        first = next(filter(is_float, found), found[0] if leads else float32)  # indices say nothing of the data
         special = operator.dtypes(node.parsed, first) if operator.dtypes else {}
         return [special.get(name, first) if dtype is None else dtype for name, dtype in zip(node.input_names(), known)]
 
