@@ -47,4 +47,6 @@ if __name__ == "__main__" and len(sys.argv) > 1:
     print(seconds_to_first_result(int(sys.argv[1])))
 elif __name__ == "__main__":
     small, large = map(statistics.median, zip(*[[in_own_process(size) for size in SIZES] for _ in range(ROUNDS)]))
-    print(f"Compiling {SIZES[0]:,} nodes: {small:.2f} s; {SIZES[1]:,}: {large:.2f} s, or {large / small:.1f} times as long")
+    print(
+        f"Compiling {SIZES[0]:,} nodes takes {small:.1f} s, and {SIZES[1]:,} take {large:.1f} s: {large / small:.1f}×"
+    )

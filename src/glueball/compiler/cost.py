@@ -3,7 +3,9 @@
 from glueball.core.extents import size_of
 from glueball.core.graph import Graph
 from glueball.core.primitives import elementwise as e
+from glueball.core.primitives.branch import BRANCH
 from glueball.core.primitives.convolution import CONVOLUTION_WEIGHT_GRADIENT
+from glueball.core.primitives.loop import SCAN
 from glueball.core.primitives.matmul import MATMUL
 from glueball.core.tensor import Kind, Tensor
 
@@ -29,6 +31,11 @@ def work(graph: Graph) -> int:
 def _work(node: Tensor) -> int:
     if node.primitive is MATMUL:
         return node.size * (1 + node.inputs[0].shape[-1] // 2)
+    if node.primitive is SCAN:
+        loop = node.params["loop"]
+        return work(loop.step) * node.inputs[loop.carries].shape[0]
+    if node.primitive is BRANCH:
+        return max(map(work, node.params["choice"].arms))
     if "window" in node.params:
         slid_over = node.inputs[1] if node.primitive is CONVOLUTION_WEIGHT_GRADIENT else node
         return 4 * max(slid_over.size, node.inputs[0].size) * size_of(node.params["window"].kernel)

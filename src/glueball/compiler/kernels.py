@@ -1,14 +1,15 @@
 """Lowers a cluster of fused nodes to the loop IR."""
 
 from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
 
 from glueball.compiler.cost import element_cost
 from glueball.compiler.fusion import Domain, Mode
 from glueball.compiler.geometry import column_splits, geometry_for
 from glueball.compiler.layout import COPY
-from glueball.compiler.loops import Access, Geometry, Kernel, Level, Op, Operand
+from glueball.compiler.loops import EFFECTS, Access, Geometry, Kernel, Level, Op, Operand
 from glueball.compiler.plan import Buffer, KernelLaunch, View
-from glueball.compiler.strides import Order, broadcast_strides, dense_strides
+from glueball.compiler.strides import Order, broadcast_strides, dense_strides, row_major
 from glueball.core.extents import size_of
 from glueball.core.primitives.indexing import GATHER
 from glueball.core.primitives.reduction import Reduction
@@ -55,9 +56,7 @@ class _Builder:
     def compute(self, node: Tensor) -> int:
         self.cost += element_cost(node)
         if node.primitive is GATHER:
-            table, axis = self.view_of(node.inputs[0]), node.params["axis"]
-            strides = tuple(0 if index == axis else stride for index, stride in enumerate(table.strides))
-            operand = self.operand(table._replace(strides=strides, step=table.strides[axis], count=table.shape[axis]))
+            operand = self.operand(_indexed(self.view_of(node.inputs[0]), node.params["axis"]))
             return self.emit(Op("gather", node.dtype.name, (self.value(node.inputs[1]),), operand=operand))
         args = tuple(map(self.value, node.inputs))
         return args[0] if node.primitive is COPY else self.emit(Op(node.primitive.name, node.dtype.name, args))
@@ -77,10 +76,12 @@ class _Builder:
             level = max(levels)
             if op.code == "reduce":
                 level = Level.ROW
+            elif op.code == "scatter":
+                level = Level.ELEMENT
             elif op.code == "store":
                 level = max(level, Level.ROW)
             ops.append(op._replace(level=level))
-        written = {op.operand for op in ops if op.code in ("store", "accumulate")}
+        written = {op.operand for op in ops if op.code in EFFECTS}
         return KernelLaunch(
             reads=[view for index, view in enumerate(views) if index not in written and view.buffer is not None],
             writes=[views[index] for index in sorted(written)],
@@ -101,6 +102,20 @@ def _classify(view: View, index: int, geometry: Geometry, partial: bool) -> Oper
         level = Level.ROW if partial or any(axis.strides[index] for axis in geometry.outer) else Level.UNIFORM
     access = Access.CONTIGUOUS if inner == 1 else Access.STRIDED if inner else Access.REPEATED
     return Operand(view.dtype.name, level, access, view.buffer is None)
+
+
+def _indexed(table: View, axis: int) -> View:
+    """A view whose `axis` follows computed indices instead of the loop."""
+    strides = tuple(0 if index == axis else stride for index, stride in enumerate(table.strides))
+    return table._replace(strides=strides, step=table.strides[axis], bound=table.shape[axis])
+
+
+def scatter_launch(updates: View, indices: View, result: View, axis: int, origin: Origin | None) -> KernelLaunch:
+    """Add `updates` to `result`. Indices may repeat, so one thread does it, in a fixed order."""
+    builder = _Builder(Domain(updates.shape, row_major(len(updates.shape))), lambda _: updates)
+    args = builder.load(updates), builder.load(indices)
+    builder.emit(Op("scatter", result.dtype.name, args, operand=builder.operand(_indexed(result, axis))))
+    return replace(builder.finish(origin), work=0, in_place=False)
 
 
 def copy_launch(source: View, destination: View, order: Order, origin: Origin | None) -> KernelLaunch:
@@ -139,7 +154,7 @@ def kernel_launches(
     for node, (view, combiner) in zip(reductions, partials):
         assert view.buffer is not None
         view.buffer.size = count * node.size * view.dtype.itemsize
-        operand = last.operand(view._replace(step=node.size, count=count))
+        operand = last.operand(view._replace(step=node.size, bound=count))
         total = last.emit(Op("fold", view.dtype.name, operand=operand, combiner=combiner))
         last.values[node] = last.converted(total, node.dtype.name)
         last.cost += count

@@ -39,10 +39,11 @@ class Op(NamedTuple):
 
     `code` is an element-wise primitive's name, or one of:
     - load, store(value): the operand's current element;
-    - gather(index): the element `index` times the operand's `step` further on, if the index is below its `count`;
+    - gather(index): the element `index` times the operand's `step` further on, if the index is below its `bound`;
+    - scatter(value, index): add the value to that element;
     - reduce(value): fold the middle and inner loops with `combiner`;
     - accumulate(value): fold the middle loop into the operand;
-    - fold: combine `count` elements of the operand, `step` apart.
+    - fold: combine `bound` elements of the operand, `step` apart.
     An element-level op belongs to the pass over the row numbered `stage`; a reduction's result is there for the next.
     """
 
@@ -53,6 +54,9 @@ class Op(NamedTuple):
     stage: int = 0
     operand: int = -1
     combiner: str = ""
+
+
+EFFECTS = ("store", "accumulate", "scatter")
 
 
 class Kernel(NamedTuple):

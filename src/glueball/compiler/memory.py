@@ -11,7 +11,7 @@ ALIGNMENT = 64
 
 def _same_elements(first: View, second: View) -> bool:
     alike = (first.shape, first.strides, first.offset) == (second.shape, second.strides, second.offset)
-    return alike and first.dtype.itemsize == second.dtype.itemsize and not first.count and not second.count
+    return alike and first.dtype.itemsize == second.dtype.itemsize and not first.bound and not second.bound
 
 
 def _may_replace(launch: Launch, written: View, source: Buffer) -> bool:
@@ -59,9 +59,9 @@ def assign_arena(launches: Sequence[Launch]) -> int:
     arena, placed = _Arena(), set()
     for index, launch in enumerate(launches):
         for view in launch.writes:
-            buffer = view.buffer
-            if buffer is None or buffer.slot != ARENA or buffer in placed:
+            if view.buffer is None or view.buffer.slot != ARENA or view.buffer in placed:
                 continue
+            buffer = view.buffer
             placed.add(buffer)
             # Writing over a dying operand keeps the data in the cache, and makes a residual's copy vanish.
             donors = (x for x in dying[index] if first[x] < index and x.size == buffer.size)

@@ -29,8 +29,8 @@ class View(NamedTuple):
     shape: tuple[int, ...]
     strides: Strides
     offset: int = 0
-    step: int = 0  # with `count`, for the loop IR's gather and fold
-    count: int = 0
+    step: int = 0  # with `bound`, for the loop IR's gather, scatter and fold
+    bound: int = 0
 
 
 @dataclass(eq=False, slots=True)
@@ -47,7 +47,7 @@ class KernelLaunch(Launch):
     kernel: Kernel
     geometry: Geometry
     operands: list[View]
-    work: int  # roughly, in instructions; tells whether threads are worth waking
+    work: int  # roughly, in instructions; tells whether threads are worth waking. 0 if it must run on one
     in_place: bool  # each element is read before it is written, so a write may replace a read of the same view
 
 

@@ -8,17 +8,17 @@ import numpy as np
 from glueball.compiler import memory
 from glueball.compiler.epilogue import attach_epilogues, epilogue_of, transpose_products
 from glueball.compiler.fusion import Cluster, Fusion
-from glueball.compiler.kernels import copy_launch, kernel_launches
+from glueball.compiler.kernels import copy_launch, kernel_launches, scatter_launch
 from glueball.compiler.layout import Layout
 from glueball.compiler.motion import drop_empty, duplicate_cheap_values, hoist_views, sink_squeezes
 from glueball.compiler.plan import CONSTANTS, FIRST_INPUT, Buffer, HostLaunch, Launch, LibraryLaunch, Plan, Step, View
 from glueball.compiler.split import fixed_tensors
 from glueball.compiler.strides import Strides, order_of, through_region
 from glueball.compiler.target import Target
-from glueball.core.dtypes import uint8
+from glueball.core.dtypes import boolean, float16, uint8
 from glueball.core.graph import Graph
-from glueball.core.primitives.indexing import GATHER
-from glueball.core.primitives.leaves import CONSTANT, IOTA
+from glueball.core.primitives.indexing import GATHER, SCATTER_ADD, SCATTER_ROWS
+from glueball.core.primitives.leaves import CONSTANT, IOTA, constant
 from glueball.core.primitives.movement import CONCATENATE, OVERWRITE
 from glueball.core.tensor import Kind, Tensor
 
@@ -107,6 +107,8 @@ class _Planner:
             return Step("fused", members, list(launches))
         if node.primitive in (CONCATENATE, OVERWRITE):
             return Step("fused", members, self.assembling_copies(node))
+        if node.primitive in (SCATTER_ADD, SCATTER_ROWS) and node.dtype not in (boolean, float16):
+            return Step("fused", members, self.scattering(node))
         if self.target.has_library_call(node):
             return Step("library", members, self.library_call(node))
         results = [self.view(member) for member in (members[1:] if node.results else members)]
@@ -130,6 +132,14 @@ class _Planner:
         return [
             self.copy_into(part, node, (0,) * axis + (start,)) for part, start in zip(node.inputs, starts) if part.size
         ]
+
+    def scattering(self, node: Tensor) -> list[Launch]:
+        result, (updates, indices) = self.view(node), map(self.view, node.inputs)
+        zero = View(self.buffer(constant(0, node.dtype)), node.dtype, (), ())
+        indices = indices._replace(strides=indices.strides + (0,) * (node.ndim - len(indices.shape)))  # of whole rows
+        clear = copy_launch(zero, result, self.layout.loop_orders[node], node.origin)
+        scatter = scatter_launch(updates, indices, result, node.params.get("axis", 0), node.origin)
+        return [clear, scatter] if node.inputs[0].size else [clear]
 
     def library_call(self, node: Tensor) -> list[Launch]:
         residual = epilogue_of(node).residual
@@ -164,4 +174,4 @@ class _Planner:
                 return f"{step.nodes[0].primitive.name} {role}"
         if source.kind is Kind.VIEW:
             return f"a {source.primitive.name} between them reads the value from memory"
-        return self.fusion.refusals.get((source, node), "joining or overwriting arrays copies their parts")
+        return self.fusion.refusals.get((source, node), "joining, overwriting and scattering work on arrays in memory")

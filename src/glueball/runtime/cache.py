@@ -1,8 +1,10 @@
 """The bounded cache behind dispatch and compiled graphs."""
 
+import gc
 import os
 import threading
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
 from typing import TypeVar
 
 Value = TypeVar("Value")
@@ -20,6 +22,18 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_reset_lock)
 
 
+@contextmanager
+def _without_collection() -> Iterator[None]:
+    """Compiling makes millions of objects and no garbage cycles to speak of; scanning them would double its time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
 class Cache(dict[Hashable, Value]):
     """A hit is a plain `get`. The oldest entry makes room for a new one."""
 
@@ -30,7 +44,8 @@ class Cache(dict[Hashable, Value]):
     def fill(self, key: Hashable, build: Callable[[], Value]) -> Value:
         with _building:
             if key not in self:
-                value = build()
+                with _without_collection():
+                    value = build()
                 if len(self) >= self.capacity:
                     del self[next(iter(self))]
                 self[key] = value

@@ -9,6 +9,7 @@ from glueball.backends.cpu.threads import threads
 from glueball.backends.interface import Conventions, Data
 from glueball.compiler.plan import Plan
 from glueball.compiler.planner import choose_library_calls, make_plan
+from glueball.compiler.simplify import simplify
 from glueball.compiler.split import split_stable
 from glueball.core.graph import Graph
 
@@ -23,11 +24,15 @@ def plan_for(graph: Graph, conventions: Conventions, target: CpuTarget) -> tuple
     return (preparation if preparation is not None and preparation.outputs else None), plan
 
 
+def _compile_inner(graph: Graph) -> "Compiled":
+    return Compiled(simplify(graph), Conventions())
+
+
 class _Prepared:
     """Folded and packed weights. Plans for other batch sizes share them."""
 
     def __init__(self, graph: Graph, target: CpuTarget) -> None:
-        self._run = Runner(make_plan(graph, target, {}, {}, None), {}, target)
+        self._run = Runner(make_plan(graph, target, {}, {}, None), {}, target, _compile_inner)
         self._current: tuple[Any, list[Data]] = (None, [])
 
     def get(self, inputs: Callable[[], Sequence[Data]], stamp: Any) -> list[Data]:
@@ -54,7 +59,7 @@ class Compiled:
     def _build(self) -> None:
         target, conventions = CpuTarget(), self._conventions
         preparation, plan = plan_for(self._graph, conventions, target)
-        self._run = Runner(plan, conventions.donated, target)
+        self._run = Runner(plan, conventions.donated, target, _compile_inner)
         self._prepared: _Prepared | None = None
         if preparation is not None:
             shelf = {} if conventions.shelf is None else conventions.shelf

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from glueball.backends.cpu import pool
-from glueball.backends.cpu.interpreter import blame, evaluator, quietly
+from glueball.backends.cpu.host import Compile, host_step
+from glueball.backends.cpu.interpreter import blame
 from glueball.backends.cpu.llvm import jit
 from glueball.backends.cpu.llvm.arguments import (
     BAD_INDEX,
@@ -23,7 +24,7 @@ from glueball.backends.cpu.llvm.driver import LaunchFunction, driver
 from glueball.backends.cpu.onednn.nodes import RESULT
 from glueball.backends.cpu.target import CpuTarget
 from glueball.backends.cpu.threads import run_in_pool
-from glueball.compiler.plan import HostLaunch, KernelLaunch, Launch, LibraryLaunch, Plan, View
+from glueball.compiler.plan import KernelLaunch, Launch, LibraryLaunch, Plan, View
 from glueball.compiler.strides import dense_strides, order_of
 from glueball.core.dtypes import uint8
 from glueball.core.errors import IndexOutOfRange, MXNetError
@@ -48,7 +49,8 @@ Action = Callable[[Frame, list[np.ndarray]], None]
 class Runner:
     """Holds nothing that belongs to a call, so any number of threads may use it at once."""
 
-    def __init__(self, plan: Plan, donated: Mapping[int, int], target: CpuTarget) -> None:
+    def __init__(self, plan: Plan, donated: Mapping[int, int], target: CpuTarget, compile_inner: Compile) -> None:
+        """`compile_inner` is for the graphs inside loops and branches."""
         self._target, self._driver = target, driver()
         self._constants, self._arena_size = plan.constants, (plan.arena_size,)
         self._outputs = [(donated.get(index), _allocator(view)) for index, view in enumerate(plan.outputs)]
@@ -61,8 +63,10 @@ class Runner:
         for native, launches in itertools.groupby(plan.launches, self._is_native):
             if native:
                 self._actions.append(self._native_run(list(launches)))
-            else:
-                self._actions += [self._pooled(x) if isinstance(x, KernelLaunch) else _host_step(x) for x in launches]
+                continue
+            for launch in launches:
+                pooled = isinstance(launch, KernelLaunch)
+                self._actions.append(self._pooled(launch) if pooled else host_step(launch, compile_inner))
 
     def __call__(self, inputs: Sequence[np.ndarray], destinations: Mapping[int, np.ndarray] | None = None) -> list[Any]:
         given = destinations or {}
@@ -105,6 +109,7 @@ class Runner:
         for call, operands, offsets in self._target.bindings(launch.node, [view.strides for view in launch.reads])[0]:
             self._keep.append(call)
             words: list[Any] = [*functions, dnnl.engine.value, call.primitive.value, len(call.layouts)]
+            words += [dnnl.openmp.set_threads if dnnl.openmp else 0, call.threads]
             for role, layout in call.layouts.items():
                 view = (
                     scratch
@@ -136,7 +141,7 @@ class Runner:
 
         return run_natively
 
-    def _pooled(self, launch: KernelLaunch) -> Action:
+    def _pooled(self, launch: Any) -> Action:
         address, table, units, shares = self._kernel_entry(launch)
         kernel, origin = LaunchFunction(address), launch.origin
 
@@ -160,31 +165,3 @@ def _allocator(view: View) -> Callable[[], np.ndarray]:
     order = order_of(view.strides)
     stored, inverse = tuple(shape[axis] for axis in order), [order.index(axis) for axis in range(len(shape))]
     return lambda: pool.empty(stored, dtype).transpose(inverse)
-
-
-def _as_array(view: View, slots: Sequence[np.ndarray]) -> np.ndarray:
-    if 0 in view.shape:
-        return np.empty(view.shape, view.dtype)
-    if view.buffer is None:
-        end = view.offset + sum((extent - 1) * max(stride, 0) for extent, stride in zip(view.shape, view.strides))
-        memory, start = np.arange(end + 1, dtype=view.dtype), 0
-    else:
-        memory, start = slots[view.buffer.slot].ravel("K"), view.buffer.start
-    size = view.dtype.itemsize
-    return np.ndarray(view.shape, view.dtype, memory, start + view.offset * size, [s * size for s in view.strides])
-
-
-def _host_step(launch: Any) -> Action:
-    assert isinstance(launch, HostLaunch)
-    evaluate, reads, writes, origin = evaluator(launch.node), launch.reads, launch.writes, launch.origin
-    selected = [member.params["index"] for member in launch.members[1:]]
-
-    def run_on_host(_: Frame, slots: list[np.ndarray]) -> None:
-        try:
-            result = quietly(evaluate, *[_as_array(view, slots) for view in reads])
-        except (MXNetError, MemoryError) as error:
-            raise blame(error, origin) from error.__cause__
-        for view, value in zip(writes, [result[index] for index in selected] or [result]):
-            _as_array(view, slots)[...] = value
-
-    return run_on_host

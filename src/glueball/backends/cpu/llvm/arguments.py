@@ -33,7 +33,7 @@ class Field(enum.IntEnum):
     OFFSET = 1
     INNER_STRIDE = 2
     STEP = 3
-    COUNT = 4
+    BOUND = 4
 
 
 def walked_operands(kernel: Kernel) -> list[int]:
@@ -47,7 +47,7 @@ def argument_table(launch: KernelLaunch) -> list[int]:
     sizes = [1 if view.buffer is None else view.dtype.itemsize for view in launch.operands]
     for view, size, stride in zip(launch.operands, sizes, geometry.inner.strides):
         slot, start = (ZERO, 0) if view.buffer is None else (FIRST_SLOT + view.buffer.slot, view.buffer.start)
-        table += [slot, start + view.offset * size, stride * size, view.step * size, view.count]
+        table += [slot, start + view.offset * size, stride * size, view.step * size, view.bound]
     walked = walked_operands(launch.kernel)
 
     def row(axis: Axis) -> list[int]:

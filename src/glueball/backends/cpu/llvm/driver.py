@@ -114,14 +114,14 @@ threaded:
   %wanted = extractvalue %OpenMP %table, 3
   %threads = trunc i64 %wanted to i32
   %before = call i32 %get()
-  call void %set(i32 %threads)
   %reached = call i64 @run_each(ptr %launches, i64 %count, ptr %frame, ptr %parallel, i32 %threads)
   call void %set(i32 %before)
   ret i64 %reached
 }}
 
-; dnnl_memory_create, dnnl_primitive_execute, dnnl_memory_destroy, engine, primitive, the number of operands
-%Call = type {{ ptr, ptr, ptr, ptr, ptr, i64 }}
+; dnnl_memory_create, dnnl_primitive_execute, dnnl_memory_destroy, engine, primitive, the number of operands,
+; omp_set_num_threads or null, the threads that the primitive was made for
+%Call = type {{ ptr, ptr, ptr, ptr, ptr, i64, ptr, i64 }}
 %Operand = type {{ i64, ptr, i64, i64 }}   ; role, descriptor, slot, offset
 %Bound = type {{ i32, ptr }}               ; dnnl_exec_arg_t
 
@@ -136,10 +136,17 @@ entry:
   %engine = extractvalue %Call %call, 3
   %primitive = extractvalue %Call %call, 4
   %count = extractvalue %Call %call, 5
+  %set = extractvalue %Call %call, 6
+  %wanted = extractvalue %Call %call, 7
   %operands = getelementptr %Call, ptr %arguments, i64 1
+  %absent = icmp eq ptr %set, null
+  br i1 %absent, label %bind, label %choose_threads
+choose_threads:
+  %threads = trunc i64 %wanted to i32
+  call void %set(i32 %threads)
   br label %bind
 bind:
-  %position = phi i64 [0, %entry], [%following, %bind]
+  %position = phi i64 [0, %entry], [0, %choose_threads], [%following, %bind]
   %at = getelementptr %Operand, ptr %operands, i64 %position
   %operand = load %Operand, ptr %at
   %wide_role = extractvalue %Operand %operand, 0

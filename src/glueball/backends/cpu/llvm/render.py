@@ -8,7 +8,7 @@ from glueball.backends.cpu.llvm import arithmetic
 from glueball.backends.cpu.llvm.arguments import BAD_INDEX, DIVIDED_BY_ZERO, STATUS, Field, Header, walked_operands
 from glueball.backends.cpu.llvm.conversions import cast, element_of, stored_element_of
 from glueball.backends.cpu.llvm.emitter import Emitter, Value, index, literal
-from glueball.compiler.loops import Access, Kernel, Level, Op
+from glueball.compiler.loops import EFFECTS, Access, Kernel, Level, Op
 from glueball.core.dtypes import extremes
 
 # The inner loop runs at each width in turn. 16 lanes are one AVX-512 register, two of AVX2 or four of NEON;
@@ -16,7 +16,6 @@ from glueball.core.dtypes import extremes
 WIDTHS = (16, 4, 1)
 SIGNATURE = "void @kernel(ptr %arguments, ptr %frame, i64 %begin, i64 %end)"
 
-_EFFECTS = ("store", "accumulate")
 _ARGUMENTS, _FRAME = Value("%arguments", "ptr"), Value("%frame", "ptr")
 
 Cursors = dict[int, Value]  # each operand's address at the start of the current row
@@ -110,7 +109,7 @@ class _Renderer:
             for position, op in sorted(once, key=lambda item: item[1].code == "store"):  # loads first: see `in_place`
                 self.values[position] = self.evaluate(op, [self.values[arg] for arg in op.args], cursors, None, 1)
             reductions = [position for position, op in here if op.code == "reduce"]
-            effects = [position for position, op in here if op.level is Level.ELEMENT and op.code in _EFFECTS]
+            effects = [position for position, op in here if op.level is Level.ELEMENT and op.code in EFFECTS]
             if reductions or effects:
                 totals = self.pass_over_row(reductions, effects, length, middle_start, cursors)
                 self.values.update(zip(reductions, totals))
@@ -139,7 +138,7 @@ class _Renderer:
 
     def clear_partials(self, op: Op, cursors: Cursors, length: Value) -> None:
         def clear(position: Value, _: list[Value]) -> list[Value]:
-            self.store(op, _identity(op, 1), cursors, position)
+            self.store(op, _identity(op, 1), cursors[op.operand], position)
             return []
 
         self.e.loop(index(0), length, 1, [], clear)
@@ -183,8 +182,8 @@ class _Renderer:
             op = self.ops[at]
             if op.level is Level.ELEMENT:
                 args = [values[arg] for arg in op.args]
-                if op.code == "gather" and self.ops[op.args[0]].level < Level.ELEMENT:
-                    args = [self.values[op.args[0]]]  # one index for the row, so its elements load as a vector
+                if op.code in ("gather", "scatter") and self.ops[op.args[-1]].level < Level.ELEMENT:
+                    args[-1] = self.values[op.args[-1]]  # one index for the row, so its elements move as a vector
                 values[at] = self.evaluate(op, args, cursors, position, width)
 
     def combine(self, op: Op, a: Value, b: Value) -> Value:
@@ -201,11 +200,14 @@ class _Renderer:
         e = self.e
         if op.code == "load":
             return self.load(op, cursors[op.operand], position, width)
-        if op.code in _EFFECTS:
+        if op.code == "scatter":
+            self.scatter(op, args[0], args[1], cursors[op.operand], position)
+            return args[0]
+        if op.code in EFFECTS:
             [value] = args
             if op.code == "accumulate":
                 value = self.combine(op, self.load(op, cursors[op.operand], position, width), value)
-            self.store(op, value, cursors, position)
+            self.store(op, value, cursors[op.operand], position)
             return value
         if op.code == "gather":
             return self.gather(op, args[0], cursors[op.operand], position, width)
@@ -253,8 +255,8 @@ class _Renderer:
             return e.binary("add", e.splat(e.binary("add", cursor, position), width), ramp)
         return self.unpacked(op, e.load(e.offset(e.pointer(cursor), element, position), element, width))
 
-    def store(self, op: Op, value: Value, cursors: Cursors, position: Value | None) -> None:
-        e, cursor = self.e, cursors[op.operand]
+    def store(self, op: Op, value: Value, cursor: Value, position: Value | None) -> None:
+        e = self.e
         value = e.convert("zext", value, "i8") if op.dtype == "bool" else value
         if position is not None and self.kernel.operands[op.operand].access is Access.CONTIGUOUS:
             e.store(value, e.offset(e.pointer(cursor), value.element, position))
@@ -262,16 +264,34 @@ class _Renderer:
         for lane, address in zip(e.lanes(value), self.lane_addresses(op, cursor, position, value.width)):
             e.store(lane, e.pointer(address))
 
-    def gather(self, op: Op, indices: Value, cursor: Value, position: Value | None, width: int) -> Value:
+    def indexed_offsets(self, op: Op, indices: Value) -> list[Value]:
+        """A wrong index is reported, and stands for 0 until the kernel ends."""
         e = self.e
-        outside = e.compare("uge", indices, e.splat(self.field(op.operand, Field.COUNT), indices.width))
+        outside = e.compare("uge", indices, e.splat(self.field(op.operand, Field.BOUND), indices.width))
         self.report(outside, BAD_INDEX)
         step = self.field(op.operand, Field.STEP)
-        offsets = [e.binary("mul", lane, step) for lane in e.lanes(e.select(outside, 0, indices))]
+        return [e.binary("mul", lane, step) for lane in e.lanes(e.select(outside, 0, indices))]
+
+    def gather(self, op: Op, indices: Value, cursor: Value, position: Value | None, width: int) -> Value:
+        e, offsets = self.e, self.indexed_offsets(op, indices)
         if indices.width == 1:
             return self.load(op, e.binary("add", cursor, offsets[0]), position, width)
         starts = self.lane_addresses(op, cursor, position, width)
         return self.from_addresses(op, [e.binary("add", start, offset) for start, offset in zip(starts, offsets)])
+
+    def scatter(self, op: Op, value: Value, indices: Value, cursor: Value, position: Value | None) -> None:
+        e, offsets = self.e, self.indexed_offsets(op, indices)
+
+        def add_at(address: Value, position: Value | None, addend: Value) -> None:
+            total = arithmetic.apply(e, "add", op.dtype, [self.load(op, address, position, addend.width), addend])
+            self.store(op, total, address, position)
+
+        if indices.width == 1 and self.kernel.operands[op.operand].access is not Access.REPEATED:
+            add_at(e.binary("add", cursor, offsets[0]), position, value)
+            return
+        starts = self.lane_addresses(op, cursor, position, value.width)
+        for lane, start in enumerate(starts):  # one by one, since two lanes may name the same element
+            add_at(e.binary("add", start, offsets[lane % len(offsets)]), None, e.shuffle(value, [lane]))
 
     def fold(self, op: Op, cursor: Value, position: Value | None, width: int) -> Value:
         step = self.field(op.operand, Field.STEP)
@@ -280,4 +300,4 @@ class _Renderer:
             at, total = state
             return [self.e.binary("add", at, step), self.combine(op, total, self.load(op, at, position, width))]
 
-        return self.e.loop(index(0), self.field(op.operand, Field.COUNT), 1, [cursor, _identity(op, width)], piece)[1]
+        return self.e.loop(index(0), self.field(op.operand, Field.BOUND), 1, [cursor, _identity(op, width)], piece)[1]

@@ -24,6 +24,7 @@ class Call(NamedTuple):
     primitive: Handle
     description: Handle
     layouts: dict[int, Handle]
+    threads: int
 
 
 class Convolution(NamedTuple):
@@ -76,22 +77,23 @@ def _attributes(dnnl: Library, post: PostOps = PostOps()) -> Handle:  # noqa: B0
     return attributes
 
 
-def _build(dnnl: Library, name: str, arguments: Sequence[object], layouts: dict[int, Handle], *queried: int) -> Call:
-    with dnnl.planning():
+def _build(
+    dnnl: Library, threads: int, name: str, arguments: Sequence[object], layouts: dict[int, Handle], *queried: int
+) -> Call:
+    with dnnl.planning(threads):
         description = dnnl.create(f"{name}_primitive_desc_create", "primitive_desc", *arguments)
         primitive = dnnl.create("primitive_create", "primitive", description)
     for role in (*queried, SCRATCHPAD):
         found = Handle(dnnl.c.dnnl_primitive_desc_query_md(description, _QUERY[role], 0))  # `description` owns it
         if found.value and dnnl.size_of(found):
             layouts[role] = found
-    return Call(primitive, description, layouts)
+    return Call(primitive, description, layouts, threads)
 
 
 def _padding(window: Window) -> list[object]:
     return [dims([dilation - 1 for dilation in window.dilation]), dims(window.before), dims(window.after)]
 
 
-# Each cache is also keyed by the thread count, which changes in a forked child.
 @functools.lru_cache(1024)
 def convolution(dnnl: Library, threads: int, conv: Convolution, post: PostOps) -> Call:
     layouts = {SRC: _channels_last(dnnl, conv.data), DST: _channels_last(dnnl, conv.result)}
@@ -100,7 +102,7 @@ def convolution(dnnl: Library, threads: int, conv: Convolution, post: PostOps) -
     operands = (layouts[SRC], dnnl.any_layout(conv.grouped_weight), layouts.get(BIAS), layouts[DST])
     sliding = (dims(conv.window.stride), *_padding(conv.window))
     arguments = (dnnl.engine, _INFERENCE, _DIRECT, *operands, *sliding, _attributes(dnnl, post))
-    return _build(dnnl, "convolution_forward", arguments, layouts, WEIGHTS)
+    return _build(dnnl, threads, "convolution_forward", arguments, layouts, WEIGHTS)
 
 
 @functools.lru_cache(1024)
@@ -110,8 +112,10 @@ def convolution_gradient(dnnl: Library, threads: int, conv: Convolution, of_weig
     sliding = (dims(conv.window.stride), *_padding(conv.window))
     arguments = (dnnl.engine, _DIRECT, *operands, *sliding, None, _attributes(dnnl))
     if of_weights:
-        return _build(dnnl, "convolution_backward_weights", arguments, {SRC: data, DIFF_DST: result}, DIFF_WEIGHTS)
-    return _build(dnnl, "convolution_backward_data", arguments, {DIFF_SRC: data, DIFF_DST: result}, WEIGHTS)
+        return _build(
+            dnnl, threads, "convolution_backward_weights", arguments, {SRC: data, DIFF_DST: result}, DIFF_WEIGHTS
+        )
+    return _build(dnnl, threads, "convolution_backward_data", arguments, {DIFF_SRC: data, DIFF_DST: result}, WEIGHTS)
 
 
 @functools.lru_cache(1024)
@@ -123,7 +127,7 @@ def weight_reorder(dnnl: Library, threads: int, conv: Convolution, user: tuple[o
     plain = _row_major(dnnl, conv.grouped_weight)
     source, destination = (plain, blocked) if packing else (blocked, plain)
     arguments = (source, dnnl.engine, destination, dnnl.engine, _attributes(dnnl))
-    return _build(dnnl, "reorder", arguments, {SRC: source, DST: destination})
+    return _build(dnnl, threads, "reorder", arguments, {SRC: source, DST: destination})
 
 
 @functools.lru_cache(1024)
@@ -133,7 +137,7 @@ def pooling(dnnl: Library, threads: int, data: Ints, window: Window, maximum: bo
     kind = (_TRAINING if training else _INFERENCE, _MAX if maximum else _AVERAGE_WITH_PADDING)
     sliding = (dims(window.stride), dims(window.kernel), *_padding(window))
     arguments = (dnnl.engine, *kind, layouts[SRC], layouts[DST], *sliding, _attributes(dnnl))
-    return _build(dnnl, "pooling_forward", arguments, layouts, WORKSPACE)
+    return _build(dnnl, threads, "pooling_forward", arguments, layouts, WORKSPACE)
 
 
 @functools.lru_cache(1024)
@@ -143,7 +147,7 @@ def pooling_gradient(dnnl: Library, threads: int, data: Ints, window: Window, ma
     sliding = (dims(window.stride), dims(window.kernel), *_padding(window))
     kind = _MAX if maximum else _AVERAGE_WITH_PADDING
     arguments = (dnnl.engine, kind, layouts[DIFF_SRC], layouts[DIFF_DST], *sliding, forward.description)
-    return _build(dnnl, "pooling_backward", (*arguments, _attributes(dnnl)), layouts, WORKSPACE)
+    return _build(dnnl, threads, "pooling_backward", (*arguments, _attributes(dnnl)), layouts, WORKSPACE)
 
 
 @functools.lru_cache(1024)
@@ -155,4 +159,4 @@ def matmul(
     if post.bias:
         layouts[BIAS] = _row_major(dnnl, (*[1] * (len(result) - 1), result[-1]))
     operands = (layouts[SRC], layouts[WEIGHTS], layouts.get(BIAS), layouts[DST])
-    return _build(dnnl, "matmul", (dnnl.engine, *operands, _attributes(dnnl, post)), layouts)
+    return _build(dnnl, threads, "matmul", (dnnl.engine, *operands, _attributes(dnnl, post)), layouts)

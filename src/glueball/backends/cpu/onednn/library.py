@@ -12,9 +12,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from importlib import metadata
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from glueball.backends.cpu.threads import threads
 from glueball.core.errors import MXNetError
 
 FILE_NAME = "libdnnl.so.3"
@@ -36,6 +35,14 @@ def dims(values: Sequence[int]) -> Any:
     return (ctypes.c_int64 * _MOST_DIMENSIONS)(*values)
 
 
+class OpenMP(NamedTuple):
+    """The addresses of three functions."""
+
+    parallel: int
+    get_threads: int
+    set_threads: int
+
+
 class Library:
     def __init__(self, path: str) -> None:
         self.c = ctypes.CDLL(path)
@@ -48,7 +55,7 @@ class Library:
         self._local = threading.local()
         # Looked up through this library, they are the OpenMP runtime that it uses, whoever loaded that first.
         names = ("GOMP_parallel", "omp_get_max_threads", "omp_set_num_threads")
-        self.openmp = [self.address(name) for name in names] if hasattr(self.c, names[0]) else None
+        self.openmp = OpenMP(*map(self.address, names)) if hasattr(self.c, names[0]) else None
 
     def address(self, name: str) -> int:
         return ctypes.cast(getattr(self.c, name), ctypes.c_void_p).value or 0
@@ -92,13 +99,13 @@ class Library:
         return self._local.stream.value
 
     @contextmanager
-    def planning(self) -> Iterator[None]:
+    def planning(self, threads: int) -> Iterator[None]:
         """A primitive divides its work when it is made, among as many threads as OpenMP then offers."""
         if self.openmp is None:
             yield
             return
         before = self.c.omp_get_max_threads()
-        self.c.omp_set_num_threads(threads.count)
+        self.c.omp_set_num_threads(threads)
         try:
             yield
         finally:

@@ -28,6 +28,7 @@ from glueball.core.tensor import Primitive, Tensor
 
 RESULT = -1  # in a `Binding`, the node itself
 ALIGNMENT = 64
+WORK_PER_THREAD = 1 << 17  # multiplications; moving an element counts as 16
 LARGEST_OPERAND = 2**31 - 1  # bytes in one sample or matrix; oneDNN's kernels keep 32-bit offsets within those
 
 PACK = Primitive("pack_weights", lambda weight, size, conv, user: ((size,), float32), None)
@@ -68,6 +69,22 @@ def accepts(node: Tensor) -> bool:
     return inside or node.primitive in _CONVOLUTIONS
 
 
+def _threads_for(work: int, threads: int) -> int:
+    """oneDNN would wake every thread for the smallest product."""
+    return max(1, min(threads, work // WORK_PER_THREAD))
+
+
+def _convolution_threads(conv: Convolution, threads: int) -> int:
+    return _threads_for(size_of(conv.result) * (size_of(conv.weight[1:]) + 16), threads)
+
+
+def _reorder(dnnl: Library, threads: int, node: Tensor) -> Call:
+    conv = node.params["conv"]
+    return calls.weight_reorder(
+        dnnl, _convolution_threads(conv, threads), conv, node.params["user"], node.primitive is PACK
+    )
+
+
 def _post_ops(node: Tensor) -> PostOps:
     return PostOps(*epilogue_of(node)[:3])
 
@@ -94,7 +111,7 @@ def prepared(dnnl: Library, threads: int, node: Tensor) -> Tensor:
     }[node.primitive]
     conv = Convolution(data.shape, weight.shape, result.shape, node.params["window"], node.params["groups"])
     builder, option = user = _user(node)
-    layouts = builder(dnnl, threads, conv, option).layouts
+    layouts = builder(dnnl, _convolution_threads(conv, threads), conv, option).layouts
     size = dnnl.size_of(layouts[DIFF_WEIGHTS if weight is node else WEIGHTS]) // 4
     params = node.params | {"conv": conv}
     if weight is node:
@@ -104,8 +121,7 @@ def prepared(dnnl: Library, threads: int, node: Tensor) -> Tensor:
 
 
 def packed_layout(dnnl: Library, threads: int, pack: Tensor) -> bytes:
-    reorder = calls.weight_reorder(dnnl, threads, pack.params["conv"], pack.params["user"], True)
-    return dnnl.fingerprint(reorder.layouts[DST])
+    return dnnl.fingerprint(_reorder(dnnl, threads, pack).layouts[DST])
 
 
 def result_order(node: Tensor) -> Order:
@@ -149,6 +165,7 @@ def _matmul_call(dnnl: Library, threads: int, node: Tensor, strides: Sequence[St
         missing = len(result) - len(shape)
         shape, own = (1,) * missing + shape, (0,) * missing + own
         stated.append((shape, _matrix_strides(shape, own)))
+    threads = _threads_for(node.size * (rows[1] + 16) + 16 * node.inputs[1].size, threads)
     return calls.matmul(dnnl, threads, stated[0], stated[1], result, _post_ops(node))
 
 
@@ -158,8 +175,7 @@ def _calls(dnnl: Library, threads: int, node: Tensor, strides: Sequence[Strides]
     if primitive is MATMUL:
         return [(_matmul_call(dnnl, threads, node, strides), forward)]
     if primitive in (PACK, UNPACK):
-        reorder = calls.weight_reorder(dnnl, threads, params["conv"], params["user"], primitive is PACK)
-        return [(reorder, {SRC: 0, DST: RESULT})]
+        return [(_reorder(dnnl, threads, node), {SRC: 0, DST: RESULT})]
     if primitive in _CONVOLUTIONS:
         builder, option = _user(node)
         roles = {
@@ -167,8 +183,11 @@ def _calls(dnnl: Library, threads: int, node: Tensor, strides: Sequence[Strides]
             CONVOLUTION_DATA_GRADIENT: {DIFF_DST: 0, WEIGHTS: 1, DIFF_SRC: RESULT},
             CONVOLUTION_WEIGHT_GRADIENT: {SRC: 0, DIFF_DST: 1, DIFF_WEIGHTS: RESULT},
         }
-        return [(builder(dnnl, threads, params["conv"], option), roles[primitive])]
+        return [
+            (builder(dnnl, _convolution_threads(params["conv"], threads), params["conv"], option), roles[primitive])
+        ]
     window, maximum = params["window"], primitive in (MAX_POOL, MAX_POOL_SCATTER)
+    threads = _threads_for(16 * (node.size + node.inputs[0].size), threads)
     if primitive in (MAX_POOL, MEAN_POOL):
         return [(calls.pooling(dnnl, threads, node.inputs[0].shape, window, maximum), {SRC: 0, DST: RESULT})]
     gradient = calls.pooling_gradient(dnnl, threads, node.shape, window, maximum)

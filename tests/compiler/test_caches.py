@@ -1,0 +1,183 @@
+"""What is kept between calls and between processes, and that none of it goes stale."""
+
+import os
+import subprocess
+import sys
+import textwrap
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import mxnet as mx
+from glueball.backends.cpu import compiled
+from glueball.backends.cpu.llvm import jit
+from mxnet.gluon import nn
+from support.blocks import Formula
+from support.routes import forced_route
+
+
+@pytest.fixture(autouse=True)
+def always_compiled():
+    with forced_route("always"):
+        yield
+
+
+def small_network():
+    net = nn.HybridSequential()
+    net.add(nn.Conv2D(8, 3, in_channels=3), nn.BatchNorm(in_channels=8), nn.Activation("relu"), nn.GlobalAvgPool2D())
+    net.initialize()
+    net.hybridize()
+    return net
+
+
+def imperatively(net, x):
+    for layer in net:
+        layer.hybridize(False)
+        x = layer(x)
+    return x.asnumpy()
+
+
+def train_once(net, x):
+    with mx.autograd.record():
+        loss = net(x).sum()
+    loss.backward()
+    mx.gluon.Trainer(net.collect_params(), "sgd", {"learning_rate": 1.0}).step(1)
+
+
+def scale_in_place(array):
+    array *= 3
+
+
+WRITES = {
+    "set_data": lambda net, x: net[0].weight.set_data(mx.nd.ones((8, 3, 3, 3))),
+    "in place": lambda net, x: scale_in_place(net[0].weight.data()),
+    "through a view": lambda net, x: net[0].weight.data().reshape(-1)[:50].__setitem__(slice(None), 2),
+    "out=": lambda net, x: mx.nd.random.uniform(1, 2, out=net[1].running_var.data()),
+    "copyto": lambda net, x: mx.nd.ones(8).copyto(net[1].beta.data()),
+    "training": train_once,
+}
+
+
+@pytest.mark.parametrize("write", WRITES)
+def test_folded_and_packed_weights_follow_every_write(write):
+    net, x = small_network(), mx.nd.random.normal(shape=(2, 3, 8, 8))
+    before = net(x).asnumpy()
+    WRITES[write](net, x)
+    after = net(x).asnumpy()
+    assert not np.allclose(before, after)
+    np.testing.assert_allclose(after, imperatively(net, x), rtol=1e-4, atol=1e-5)
+
+
+def test_weights_shared_with_numpy_are_never_assumed_unchanged():
+    net, x = small_network(), mx.nd.random.normal(shape=(2, 3, 8, 8))
+    outside = np.from_dlpack(net[0].weight.data())
+    net(x)
+    np.ctypeslib.as_array(np.ctypeslib.ctypes.c_float.from_address(outside.ctypes.data))[...] = 9
+    np.testing.assert_allclose(net(x).asnumpy(), imperatively(net, x), rtol=1e-4, atol=1e-5)
+
+
+def test_weights_are_prepared_once_for_all_calls_and_batch_sizes(monkeypatch):
+    net, runs = small_network(), []
+    prepare = compiled._Prepared.get
+    monkeypatch.setattr(
+        compiled._Prepared, "get", lambda self, inputs, stamp: prepare(self, lambda: runs.append(1) or inputs(), stamp)
+    )
+    for batch in (2, 2, 3, 2):
+        net(mx.nd.ones((batch, 3, 8, 8)))
+    assert len(runs) == 1
+
+
+def test_a_new_shape_compiles_no_new_kernel(monkeypatch):
+    net, kernels = Formula(lambda F, x, b: F.softmax(F.broadcast_add(x, b)).mean(axis=0)), []
+    net.hybridize()
+    load = jit.load_kernel
+    monkeypatch.setattr(jit, "load_kernel", lambda kernel: kernels.append(kernel) or load(kernel))
+    counts = []
+    for rows, columns in ((8, 10), (1000, 10), (3, 777)):
+        net(mx.nd.ones((rows, columns)), mx.nd.ones(columns))
+        counts.append(len(set(kernels)))
+    assert counts[0] == counts[-1] > 0
+
+
+def test_outputs_and_saved_values_belong_to_the_call():
+    net, inputs = Formula(lambda F, x: F.exp(F.tanh(x) * 2).sum(axis=1)), [mx.nd.full((3, 9), v) for v in (0.1, 0.7)]
+    net.hybridize()
+    for x in inputs:
+        x.attach_grad()
+    with mx.autograd.record():
+        outputs = [net(x) for x in inputs]
+    mx.autograd.backward(outputs)
+    for x, output, value in zip(inputs, outputs, (0.1, 0.7)):
+        grown = np.exp(2 * np.tanh(value))
+        np.testing.assert_allclose(output.asnumpy(), 9 * grown, rtol=1e-5)
+        np.testing.assert_allclose(x.grad.asnumpy(), grown * 2 / np.cosh(value) ** 2, rtol=1e-5)
+
+
+def test_threads_share_a_plan():
+    net, inputs = small_network(), [mx.nd.random.normal(shape=(4, 3, 24, 24)) for _ in range(4)]
+    with ThreadPoolExecutor(4) as pool:
+        results = list(pool.map(lambda x: net(x).asnumpy(), inputs * 20))
+    for got, x in zip(results, inputs * 20):
+        np.testing.assert_array_equal(got, net(x).asnumpy())
+
+
+SCRIPT = """
+import hashlib, os, sys
+import mxnet as mx
+from glueball.backends.cpu.llvm import jit
+
+compile_object, compiled = jit.object_code, []
+jit.object_code = lambda *arguments: compiled.append(1) or compile_object(*arguments)
+mx.random.seed(0)
+x = mx.nd.random.normal(shape=(1500, 1100))
+sums = [mx.nd.tanh(x).sum(axis=axis).asnumpy() for axis in (None, 0, 1)]
+print(hashlib.sha256(b"".join(one.tobytes() for one in sums)).hexdigest(), len(compiled))
+"""
+
+
+def run_script(script, **settings):
+    environment = os.environ | {"GLUEBALL_COMPILE": "always"} | {name: str(value) for name, value in settings.items()}
+    command = [sys.executable, "-c", textwrap.dedent(script)]
+    done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=120)
+    assert done.returncode == 0, done.stderr
+    return done
+
+
+def test_the_disk_cache_serves_other_processes_and_survives_damage(tmp_path):
+    digest, cold = run_script(SCRIPT, GLUEBALL_CACHE=tmp_path).stdout.split()
+    assert int(cold) > 0
+    assert run_script(SCRIPT, GLUEBALL_CACHE=tmp_path).stdout.split() == [digest, "0"]
+    for path in tmp_path.iterdir():
+        path.write_bytes(path.read_bytes()[:-40] + bytes(40))
+    assert run_script(SCRIPT, GLUEBALL_CACHE=tmp_path).stdout.split() == [digest, cold]
+    (tmp_path / "file").touch()
+    assert run_script(SCRIPT, GLUEBALL_CACHE=tmp_path / "file" / "unusable").stdout.split() == [digest, cold]
+
+
+def test_results_have_the_same_bits_on_any_number_of_threads_and_either_pool():
+    settings = [{"OMP_NUM_THREADS": 1}, {"OMP_NUM_THREADS": 3}, {"OMP_NUM_THREADS": 3, "GLUEBALL_DNNL": "off"}]
+    assert len({run_script(SCRIPT, **one).stdout.split()[0] for one in settings}) == 1
+
+
+def test_a_library_that_fails_to_load_leads_to_the_portable_path_with_one_warning(tmp_path):
+    script = "import mxnet as mx; x = mx.nd.ones((4, 4)); print(mx.nd.dot(mx.nd.dot(x, x), x[:, :2]).sum().asscalar())"
+    done = run_script(script, GLUEBALL_DNNL=tmp_path / "missing.so")
+    assert done.stdout.strip() == "128.0"
+    assert done.stderr.count("oneDNN could not be loaded") == 1
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_forked_child_runs_the_plans_of_its_parent():
+    script = """
+    import os, signal, numpy as np, mxnet as mx
+    net, x = mx.gluon.nn.Conv2D(32, 3, activation="tanh"), mx.nd.ones((4, 16, 64, 64))
+    net.initialize()
+    net.hybridize()
+    expected = net(x).asnumpy()
+    if os.fork() == 0:
+        signal.alarm(60)
+        os._exit(0 if np.allclose(net(x).asnumpy(), expected, atol=1e-5) else 1)
+    print(os.wait()[1])
+    """
+    assert run_script(script, OMP_NUM_THREADS=2).stdout.strip() == "0"

@@ -1,0 +1,77 @@
+"""Convolution, pooling and matrix products: the planned path against the portable primitives, with gradients."""
+
+import random
+
+import numpy as np
+import pytest
+
+from support.blocks import run_on
+
+
+def assert_routes_agree(function, *shapes):
+    values = [np.random.normal(size=shape).astype("float32") for shape in shapes]
+    for gradients in (False, True):
+        interpreted, compiled = (run_on(route, function, *values, gradients=gradients) for route in ("never", "always"))
+        for want, got in zip(interpreted, compiled, strict=True):
+            np.testing.assert_allclose(got, want, rtol=1e-4, atol=1e-5 * np.abs(want).max())
+
+
+def window(draw, rank, dilations=(1,)):
+    kernel = [draw.randint(1, 4) for _ in range(rank)]
+    options = {
+        "kernel": kernel,
+        "stride": [draw.randint(1, 3) for _ in kernel],
+        "pad": [draw.randint(0, k) for k in kernel],
+    }
+    dilate = [draw.choice(dilations) for _ in kernel]
+    return options, dilate, [d * (k - 1) + draw.randint(1, 7) for k, d in zip(kernel, dilate)]
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_convolution(seed):
+    draw = random.Random(seed)
+    options, dilate, space = window(draw, draw.choice([1, 2, 2, 3]), (1, 1, 2))
+    groups, depth, filters = draw.choice([1, 1, 2, 8]), draw.choice([1, 3, 8, 20]), draw.choice([1, 5, 16])
+
+    def layer(F, x, w, b):
+        return F.Convolution(x, w, b, dilate=dilate, num_filter=groups * filters, num_group=groups, **options)
+
+    weight = (groups * filters, depth, *options["kernel"])
+    assert_routes_agree(layer, (draw.randint(1, 3), groups * depth, *space), weight, weight[:1])
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_pooling(seed):
+    draw = random.Random(seed)
+    options, _, space = window(draw, draw.choice([1, 2, 2, 3]))
+    options |= {"pool_type": ["max", "avg", "sum"][seed % 3], "pooling_convention": draw.choice(["valid", "full"])}
+    options |= {"count_include_pad": draw.random() < 0.5}
+    # The ReLU makes ties, whose gradient goes to the first of them.
+    assert_routes_agree(lambda F, x: F.Pooling(F.relu(x), **options), (2, draw.choice([1, 3, 8, 19]), *space))
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_products_of_transposed_sliced_and_broadcast_factors(seed):
+    draw = random.Random(seed)
+    batch, heads, rows, depth, columns = (draw.choice([1, 2, 7, 16]) for _ in range(5))
+    orders = [draw.sample(range(4), 4) for _ in range(2)]
+    shapes = [(batch, heads, rows, depth + 1), (draw.choice([1, batch]), heads, depth, columns)]
+
+    def product(F, a, b):
+        a, b = (F.transpose(x, axes=[order.index(axis) for axis in range(4)]) for x, order in zip((a, b), orders))
+        return F.batch_dot(
+            a.slice_axis(axis=3, begin=1, end=None), F.broadcast_axis(b, axis=0, size=batch) if shapes[1][0] == 1 else b
+        )
+
+    assert_routes_agree(product, *[[shape[axis] for axis in order] for shape, order in zip(shapes, orders)])
+
+
+@pytest.mark.parametrize("value", [np.nan, np.inf, -np.inf, -1.0, 1e-30])
+def test_a_relu_on_a_library_call_treats_every_value_as_the_interpreter_does(value):
+    def layers(F, x, w):
+        convolved = F.Convolution(x, w.reshape((0, 0, 1, 1)), kernel=(1, 1), num_filter=16, no_bias=True)
+        return [F.relu(convolved), F.relu(F.FullyConnected(x.reshape((-1, 8)), w, num_hidden=16, no_bias=True))]
+
+    values = np.full((1, 8, 4, 4), value, "float32"), np.ones((16, 8), "float32")
+    for want, got in zip(run_on("never", layers, *values), run_on("always", layers, *values)):
+        np.testing.assert_allclose(got, want, rtol=1e-6)

@@ -1,0 +1,165 @@
+import numpy as np
+import pytest
+
+import mxnet as mx
+from mxnet import autograd, nd
+from support.blocks import Formula
+
+pytestmark = pytest.mark.usefixtures("route")
+
+
+def variable(values, request="write"):
+    array = nd.array(values)
+    array.attach_grad(request)
+    return array
+
+
+def test_scopes_nest_and_restore():
+    def flags():
+        return autograd.is_recording(), autograd.is_training()
+
+    with autograd.record():
+        assert flags() == (True, True)
+        with autograd.pause():
+            assert flags() == (False, False)
+            with autograd.train_mode():
+                assert flags() == (False, True)
+        with autograd.predict_mode():
+            assert flags() == (True, False)
+    assert flags() == (False, False)
+
+
+def test_write_add_and_null():
+    written, added, ignored = (variable([1, 2], request) for request in ("write", "add", "null"))
+    for _ in range(2):
+        with autograd.record():
+            y = written * written + 3 * added + ignored
+        y.backward()
+    assert (written.grad.asnumpy().tolist(), added.grad.asnumpy().tolist(), ignored.grad) == ([2, 4], [6, 6], None)
+
+
+def test_paused_and_detached_work_passes_no_gradient():
+    x = variable([2.0])
+    with autograd.record():
+        with autograd.pause():
+            paused = x * 5
+        y = x * paused + x * (x * 7).detach() + nd.stop_gradient(x * x)
+    y.backward()
+    assert x.grad.asscalar() == 24
+
+
+@pytest.mark.parametrize("hybrid", [False, True])
+def test_third_derivative(hybrid):
+    net, x = Formula(lambda F, x: F.exp(2 * x) + x**3), variable([0.0, 0.5])
+    net.hybridize(hybrid)
+    with autograd.record():
+        derivative = net(x)
+        for _ in range(2):
+            derivative = autograd.grad(derivative, x, create_graph=True)
+    derivative.backward()
+    np.testing.assert_allclose(x.grad.asnumpy(), 8 * np.exp([0, 1]) + 6, rtol=1e-5)
+
+
+def test_grad_leaves_the_attached_gradient_alone():
+    x = variable([3.0])
+    with autograd.record():
+        y = x * x
+    assert autograd.grad(y, [x], head_grads=nd.array([10]))[0].asscalar() == 60
+    assert x.grad.asscalar() == 0
+
+
+def test_going_back_twice_needs_retain_graph():
+    x = variable([3.0])
+    with autograd.record():
+        trunk = x * x
+        first, second = trunk * 2, trunk * 5
+    first.backward(retain_graph=True)
+    second.backward()
+    assert x.grad.asscalar() == 30
+    for head in (first, second):
+        with pytest.raises(mx.MXNetError, match="retain_graph"):
+            head.backward()
+
+
+def test_misuse_names_its_cause():
+    x, unused = variable([1.0]), variable([1.0])
+    with pytest.raises(mx.MXNetError, match="not in a computational graph"):
+        (x * 2).backward()
+    with autograd.record():
+        y = x * 2
+        with pytest.raises(mx.MXNetError, match="in-place"):
+            y += 1
+    with pytest.raises(mx.MXNetError, match="unreachable"):
+        autograd.grad(y, [unused])
+    with pytest.raises(mx.MXNetError, match=r"shape \(1,\), not \(3,\)"):
+        y.backward(nd.ones(3))
+
+
+def test_a_head_gradient_may_be_the_variables_own_gradient():
+    x = variable([[1.0, 2.0], [3.0, 4.0]])
+    x.grad[:] = x
+    with autograd.record():
+        y = x.T * 2
+    y.backward(x.grad)
+    assert x.grad.asnumpy().tolist() == [[2, 6], [4, 8]]
+
+
+def test_an_untracked_array_may_be_updated_in_place_while_recording():
+    x, total = variable([3.0]), nd.array([2.0])
+    with autograd.record():
+        total *= x
+    total.backward()
+    assert (total.asscalar(), x.grad.asscalar()) == (6, 2)
+
+
+def test_function_with_its_own_gradient():
+    class Product(autograd.Function):
+        def forward(self, a, b):
+            self.save_for_backward(a, b)
+            return a * b, a
+
+        def backward(self, of_product, of_first):
+            a, b = self.saved_tensors
+            return of_product * b + 100 * of_first, of_product * a
+
+    a, b = variable([2.0]), variable([5.0])
+    with autograd.record():
+        product, first = Product()(a, b)
+        y = product * 3 + first
+    y.backward()
+    assert (a.grad.asscalar(), b.grad.asscalar()) == (115, 6)
+
+
+@pytest.mark.parametrize("hybrid", [False, True])
+def test_dropout_draws_anew_in_each_call_and_backward_reuses_the_mask(hybrid):
+    net, x = Formula(lambda F, x: [F.Dropout(x), F.Dropout(x)]), variable(np.ones(200))
+    net.hybridize(hybrid)
+    masks = []
+    for _ in range(2):
+        with autograd.record():
+            first, second = net(x)
+        first.backward()
+        np.testing.assert_array_equal(x.grad.asnumpy(), first.asnumpy())
+        masks += [first.asnumpy().tobytes(), second.asnumpy().tobytes()]
+    assert len(set(masks)) == 4
+
+
+@pytest.mark.parametrize("hybrid", [False, True])
+def test_batch_norm_moves_its_statistics_in_backward(hybrid):
+    net = mx.gluon.nn.BatchNorm(momentum=0.5, in_channels=1)
+    net.initialize()
+    net.hybridize(hybrid)
+    with autograd.record():
+        y = net(nd.array([[1e4], [1e4 + 4]]))
+    assert net.running_mean.data().asscalar() == 0
+    y.backward()
+    assert (net.running_mean.data().asscalar(), net.running_var.data().asscalar()) == (5001, 2.5)
+
+
+def test_a_long_tape_needs_no_recursion():
+    y = x = variable([1.0])
+    with autograd.record():
+        for _ in range(5000):
+            y = y + x
+    y.backward()
+    assert x.grad.asscalar() == 5001
