@@ -1,6 +1,7 @@
 import gc
 import multiprocessing
 import os
+import pickle
 import random
 import signal
 import subprocess
@@ -13,6 +14,7 @@ import pytest
 
 import mxnet as mx
 from mxnet.gluon import data
+from mxnet.gluon.data import _channel
 from mxnet.gluon.data.vision import transforms
 
 needs_fork = pytest.mark.skipif(multiprocessing.get_start_method() != "fork", reason="its closures cannot be pickled")
@@ -208,3 +210,16 @@ def test_random_transforms_vary_also_when_composed(make):
     results = [transform(image).asnumpy() for _ in range(12)]
     assert {result.shape for result in results} == {image.shape}
     assert len({result.tobytes() for result in results}) > 1
+
+
+def test_large_arrays_cross_in_shared_memory():
+    sent = [mx.nd.arange(100_000), mx.nd.ones((2, 2), mx.cpu(1), "int8")]
+    near, far = multiprocessing.Pipe()
+    with near, far:
+        _channel.Parcel(sent).send(near)
+        pickled, buffers = _channel.receive(far)
+    assert len(pickled) < 2000 and [buffer.nbytes for buffer in buffers] == [400_000]
+    for found, expected in zip(pickle.loads(pickled, buffers=buffers), sent, strict=True):
+        found += 1
+        assert found.context == expected.context
+        np.testing.assert_array_equal(found.asnumpy(), expected.asnumpy() + 1, strict=True)

@@ -4,6 +4,7 @@ The memory is a nameless file whose descriptor crosses the socket. The system fr
 so nothing is left behind when a process is killed.
 """
 
+import io
 import os
 import pickle
 import sys
@@ -14,6 +15,9 @@ from typing import IO, Any
 
 import numpy as np
 
+from glueball.backends import Device
+from mxnet.ndarray import NDArray
+
 # Smaller arrays are cheaper to write to the socket.
 _SHARE_FROM_BYTES = 1 << 15
 _CAN_SHARE = sys.platform != "win32"
@@ -21,6 +25,19 @@ _CAN_SHARE = sys.platform != "win32"
 
 def _nameless_file() -> IO[bytes]:
     return os.fdopen(os.memfd_create("batch"), "w+b") if hasattr(os, "memfd_create") else tempfile.TemporaryFile()
+
+
+def _as_array(cls: type[NDArray], values: np.ndarray, device: Device) -> NDArray:
+    return cls._wrap(np.require(values, requirements="AW"), device)
+
+
+class _Pickler(pickle.Pickler):
+    """Hands over an array's own memory. Its usual pickle is MXNet's file format, which costs several copies."""
+
+    def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, NDArray) and value.stype == "default" and isinstance(value._data, np.ndarray):
+            return _as_array, (type(value), value._data, value._spec.device)
+        return NotImplemented
 
 
 class Parcel:
@@ -36,8 +53,9 @@ class Parcel:
                 return False
             return True
 
-        pickled = pickle.dumps(value, protocol=5, buffer_callback=is_inline)
-        self._message = pickle.dumps(([view.nbytes for view in large], pickled))
+        pickled = io.BytesIO()
+        _Pickler(pickled, protocol=5, buffer_callback=is_inline).dump(value)
+        self._message = pickle.dumps(([view.nbytes for view in large], pickled.getvalue()))
         self._file = _nameless_file() if large else None
         if self._file is not None:
             self._file.writelines(large)

@@ -126,6 +126,7 @@ def _take_tasks(connection: Any, tasks: queue.SimpleQueue) -> None:
 
 def _serve(connection: Any, residents: Sequence[Any]) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
+    os.environ["OMP_NUM_THREADS"] = "1"  # the workers are the parallelism; a forked one is single-threaded anyway
     tasks: queue.SimpleQueue = queue.SimpleQueue()
     threading.Thread(target=_take_tasks, args=(connection, tasks), daemon=True).start()
     while True:
