@@ -28,7 +28,7 @@ def _nameless_file() -> IO[bytes]:
 
 
 def _as_array(cls: type[NDArray], values: np.ndarray, device: Device) -> NDArray:
-    return cls._wrap(np.require(values, requirements="AW"), device)
+    return cls._wrap(np.require(values, requirements=["A", "W"]), device)
 
 
 class _Pickler(pickle.Pickler):
