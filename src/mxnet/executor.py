@@ -4,6 +4,7 @@ import functools
 import itertools
 import math
 import os
+import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -203,8 +204,9 @@ class Executor:
                 raise MXNetError(f"there is no output named {unknown.pop()!r}")
         else:
             gradients = [] if given is None else list(given) if isinstance(given, (list, tuple)) else [given]
-        if len(gradients) > len(self.outputs):
-            raise MXNetError(f"there are {len(self.outputs)} outputs but {len(gradients)} gradients for them")
+        if len(gradients) > len(self.outputs):  # MXNet takes them, so programs pass them
+            warnings.warn(f"only {len(self.outputs)} of {len(gradients)} gradients have an output", stacklevel=3)
+            del gradients[len(self.outputs) :]
         if not all(gradient is None or isinstance(gradient, NDArray) for gradient in gradients):
             raise TypeError("the gradients of the outputs must be NDArrays")
         return gradients + [None] * (len(self.outputs) - len(gradients))
