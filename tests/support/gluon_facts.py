@@ -223,7 +223,8 @@ def observe_block(expression, hybridize=False, make=mx.nd.array):
         outputs = [output * 1 for output in leaves(block(*inputs))]
     assert {type(output) for output in outputs} == {type(inputs[0])}
     mx.autograd.backward(outputs, [make(share(output.size).reshape(output.shape)) for output in outputs])
-    kept = [one.data() if one.grad_req == "null" else one.grad() for one in parameters.values()]
+    kept = [one.grad() for one in parameters.values() if one.grad_req != "null"]
+    kept += [one.data() for name, one in parameters.items() if "running" in name]
     names = [block.name, *parameters, *block._collect_params_with_prefix()]
     return {
         "names": names,
