@@ -173,3 +173,12 @@ def test_sync_batch_norm_on_one_device_is_batch_norm():
         with mx.autograd.train_mode():
             results.append(layer(x).asnumpy())
     np.testing.assert_allclose(*results, rtol=1e-4, atol=1e-6)
+
+
+@pytest.mark.parametrize("active", [False, True])
+def test_numpy_mode_refuses_results_of_both_kinds(active):
+    mx.util.set_np()
+    net = nn.HybridLambda(lambda F, x: [x, x.as_nd_ndarray() * 2])
+    net.hybridize(active)
+    with pytest.raises(TypeError, match="both"):
+        net(mx.np.ones(2))

@@ -142,3 +142,11 @@ def test_loading_casts_either_way(tmp_path, source, dtype):
     loaded.load(tmp_path / "p", restore_prefix="new_", cast_dtype=True, dtype_source=source)
     assert loaded["new_w"].data().dtype is dtype
     assert loaded["new_w"].data().asnumpy().tolist() == [3, 3]
+
+
+def test_a_parameter_knows_its_trainer_without_keeping_it():
+    weight = ones()
+    trainer = gluon.Trainer([weight], "sgd")
+    assert weight._trainer is trainer
+    del trainer
+    assert weight._trainer is None

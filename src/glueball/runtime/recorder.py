@@ -174,7 +174,7 @@ class Recorder:
         return specs
 
     def _rebind(self, target: Array, entry: Entry) -> None:
-        """A write to an intermediate makes it stand for the new value. Its views keep the old one, so they are spent."""
+        """A write makes an intermediate stand for the new value. Its views keep the old one, so they are spent."""
         written: Any = target._data
         sharing = (written.sharing or [written]) if is_recorded(target) else []
         if not sharing or sharing[0].entry.node.operator is None or written.recorder is not self:

@@ -8,7 +8,7 @@ from typing import Any, Self
 
 from glueball.runtime.recorder import is_recorded, suspended
 from glueball.runtime.state import state
-from mxnet.gluon._shared import Dependents, first_call
+from mxnet.gluon._shared import Dependents, first_call, is_numpy
 from mxnet.gluon.block import _model_files
 from mxnet.gluon.block._naming import _BlockScope
 from mxnet.gluon.block._nesting import leaves
@@ -18,6 +18,8 @@ from mxnet.gluon.parameter._dictionary import ROLE_PREFIXES, load_into, read_arr
 from mxnet.gluon.utils import HookHandle, _indent
 from mxnet.name import NameManager
 from mxnet.ndarray import NDArray
+from mxnet.symbol import Symbol
+from mxnet.util import is_np_array
 
 
 class Block:
@@ -264,6 +266,10 @@ class Block:
         if self._forward_hooks:
             for hook in list(self._forward_hooks.values()):
                 hook(self, args, output)
+        if isinstance(output, (list, tuple)) and is_np_array():
+            kinds = {is_numpy(leaf) for leaf in leaves(output) if isinstance(leaf, (NDArray, Symbol))}
+            if len(kinds) > 1:
+                raise TypeError(f"{type(self).__name__} returned both mx.np and mx.nd results; use as_np_ndarray()")
         return output
 
     def _evaluate_call(self, args: tuple[Any, ...]) -> Any:

@@ -97,7 +97,7 @@ class Parameter:
         self._ctx_list: Any = None
         self._ctx_map: Any = None  # from a context's place to its index in those lists
         self._var: Any = None
-        self._trainer: Any = None  # a weak reference
+        self._weak_trainer: weakref.ref[Any] | None = None  # the trainer holds the parameter, and a cycle would linger
         self._dependents = Dependents()
         self._is_listed = False  # made by a ParameterDict, and not directly as Gluon 2 does
         self._grad_req = "null"
@@ -108,7 +108,7 @@ class Parameter:
         return f"{kind} {self.name} (shape={self.shape}, dtype={self.dtype})"
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_var": None, "_trainer": None, "_dependents": None}
+        return vars(self) | {"_var": None, "_weak_trainer": None, "_dependents": None}
 
     def __setstate__(self, fields: dict[str, Any]) -> None:
         vars(self).update(fields, _dependents=Dependents())
@@ -355,7 +355,7 @@ class Parameter:
     def _rows(self, row_id: NDArray, every_context: bool) -> list[Any]:
         if not isinstance(row_id, NDArray):
             raise TypeError(f"row_id must be an NDArray, not {type(row_id).__name__}")
-        if self._trainer is None or self._trainer() is None:
+        if self._trainer is None:
             raise RuntimeError(f"the rows of Parameter {self.name!r} come through its Trainer, and it has none yet")
         arrays = self._check_and_get(self._data, list if every_context else row_id.context)
         # A trainer keeps every context's array whole, so there is nothing to fetch.
@@ -423,11 +423,19 @@ class Parameter:
         self._dtype, self._var = dtype, None
         self._dependents.invalidate()
 
+    @property
+    def _trainer(self) -> Any:
+        return None if self._weak_trainer is None else self._weak_trainer()
+
+    @_trainer.setter
+    def _trainer(self, trainer: Any) -> None:
+        self._weak_trainer = None if trainer is None else weakref.ref(trainer)
+
     def _set_trainer(self, trainer: Any) -> None:
-        current = self._trainer and self._trainer()
+        current = self._trainer
         if self._stype != "default" and current and trainer and current is not trainer:
             raise RuntimeError(f"Parameter {self.name!r} is {self._stype}, and so can have only one Trainer")
-        self._trainer = None if trainer is None else weakref.ref(trainer)
+        self._trainer = trainer
 
 
 class _CopyOf:
