@@ -63,6 +63,11 @@ def _product(x: Tensor, rois: Tensor, build: Callable[[np.ndarray], Any], shape:
     return p.host_call(function, [x, rois], [((shape[transpose], x.shape[1]), x.dtype)], rule)[0]
 
 
+@functools.lru_cache(maxsize=4)  # enough for backward to find the matrices of a feature pyramid's forward
+def _matrix_for(build: Callable[[np.ndarray], Any], rois: bytes, shape: Shape, dtype: np.dtype[Any]) -> Any:
+    return build(np.frombuffer(rois, dtype).reshape(shape))
+
+
 def _multiply(x: np.ndarray, rois: np.ndarray, build: Callable[[np.ndarray], Any], transpose: bool) -> np.ndarray:
-    matrix = build(rois)
+    matrix = _matrix_for(build, rois.tobytes(), rois.shape, rois.dtype)
     return (matrix.T if transpose else matrix) @ x
