@@ -94,6 +94,12 @@ def test_a_mean_over_a_cut_window_divides_by_what_is_left_in_both_passes():
     assert (output.tolist(), gradient.tolist()) == ([[[2, 5]]], [[[0.5, 0.5, 1]]])
 
 
+def test_the_correlation_of_equal_images_has_a_slope():
+    image = np.ones((1, 1, 1, 1))
+    _, gradients = evaluate(lambda a, b: mx.nd.Correlation(a, b, max_displacement=0, is_multiply=False), image, image)
+    assert [gradient.item() for gradient in gradients] == [1, -1]
+
+
 def test_sampling_far_outside_the_image_gives_zero():
     grid = np.array([[1e30, -1e30, 0], [0, 1e10, 0]]).reshape(1, 2, 1, 3)
     output, _ = evaluate(mx.nd.BilinearSampler, np.ones((1, 1, 3, 3)), grid)

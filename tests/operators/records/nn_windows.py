@@ -104,6 +104,8 @@ for name, fold, fill, space, places, (kernel, stride, pad), attrs in [
     geometry = {"kernel": (kernel,) * len(space), "stride": (stride,) * len(space), "pad": (pad,) * len(space)}
     record(name, pooled(fold, places, kernel, stride, pad, fill), floats(2, 2, *space), attrs=attrs | geometry)
 
+record("Pooling", pooled(np.max, (3,), 2, 2, 0, 0), floats(2, 2, 5),
+       attrs={"kernel": 2, "stride": 2, "pad": (0, 0, 0), "pooling_convention": "same"})  # fmt: skip
 record("Pooling", channels_last(pooled(np.max, (2, 3), 2, 1, 0, 0)), floats(2, 3, 4, 2),
        attrs={"kernel": (2, 2), "layout": "NHWC"})  # fmt: skip
 for kind, fold in {"max": np.max, "avg": np.mean, "sum": np.sum}.items():

@@ -95,7 +95,10 @@ def dropout(
     axes: Ints = (),
     cudnn_off: bool | None = False,
 ) -> Tensor:
-    """In training, zero each element with probability `p` and scale up the rest. One draw is shared along `axes`."""
+    """In training, zero each element with probability `p` and divide by 1 - p, so that `p=1` gives NaN.
+
+    One draw is shared along `axes`.
+    """
     require(0 <= p <= 1, f"p must lie between 0 and 1, not {p}")
     return dropped(data, p, axes) if mode == "always" or context.is_training() else data
 
@@ -107,4 +110,4 @@ def dropped(x: Tensor, rate: float, shared_axes: Ints = ()) -> Tensor:
     shared = normalize_axes(shared_axes, x.ndim)
     shape = [1 if axis in shared else extent for axis, extent in enumerate(x.shape)]
     kept = p.random_uniform(context.random_key(), shape, float32) >= rate
-    return x * (p.cast(kept, x.dtype) * (1 / (1 - rate) if rate < 1 else 0))
+    return x * (p.cast(kept, x.dtype) * (1 / (1 - rate) if rate < 1 else math.inf))

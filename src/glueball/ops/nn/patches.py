@@ -50,6 +50,11 @@ def col2im(
     return p.strided_slice(images, (0, 0, *window.before), (*leading, *output_size), (1,) * images.ndim)
 
 
+def _distance(a: Tensor, b: Tensor) -> Tensor:
+    """|a - b|, whose slope at a tie is 1 in MXNet's correlation."""
+    return p.where(a >= b, a - b, b - a)
+
+
 @operator("Correlation", sizes=lambda at, data1, data2: {"data2": data1})
 def correlation(
     data1: Tensor,
@@ -83,6 +88,6 @@ def correlation(
     reach = max_displacement // stride2 * stride2
     shifts, fixed = range(-reach, reach + 1, stride2), region(first, 0, 0)
     moved = (region(second, down, across) for down in shifts for across in shifts)
-    scores = [p.mean(fixed * x if is_multiply else p.absolute(fixed - x), 1, keepdims=True) for x in moved]
+    scores = [p.mean(fixed * x if is_multiply else _distance(fixed, x), 1, keepdims=True) for x in moved]
     window = window_of((kernel_size,) * 2, (stride1,) * 2, (), ())
     return p.cast(p.sum_pool(p.concatenate(scores, 1), window) / kernel_size**2, data1.dtype)

@@ -81,7 +81,8 @@ def pooling(
         reduce = {"max": p.reduce_max, "avg": p.mean}.get(pool_type, p.reduce_sum)
         pooled = reduce(x, range(2, x.ndim), keepdims=True)
     else:
-        declared = window_of(kernel, stride, (), pad)
+        # MXNet's `same` asks for a pad of three zeros, whatever the kernel.
+        declared = window_of(kernel, stride, (), pad if any(pad) else ())
         window = _extended(declared, x.shape[2:], pooling_convention)
         pooled = p.max_pool(x, window) if pool_type == "max" else p.sum_pool(x, window)
         if pool_type == "avg":
