@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import mxnet as mx
+from mxnet._frontend.taped_graph import taped_graph
 
 
 def cube():
@@ -173,3 +174,24 @@ def test_more_than_four_billion_elements():
     assert x.slice((rows - 1, columns - 2), (None, None)).asnumpy().tolist() == [[1, 6]]
     assert mx.nd.gather_nd(x, mx.nd.array([[-1], [-1]])).asscalar() == 6
     assert x.reshape(-1).take(mx.nd.array([rows * columns - 1], dtype="int64")).asscalar() == 6
+
+
+def test_a_cached_symbol_computes_and_differentiates():
+    function = mx.nd.CachedOp(mx.sym.var("a") * mx.sym.var("b") + 1, [("static_alloc", True)])
+    a, b, out = mx.nd.array([1, 2]), mx.nd.array([3, 4]), mx.nd.zeros(2)
+    a.attach_grad()
+    with mx.autograd.record():
+        assert function(a, b, out=out) is out
+    out.backward()
+    assert (out.asnumpy().tolist(), a.grad.asnumpy().tolist()) == ([4, 9], [3, 4])
+    with pytest.raises(mx.MXNetError, match=r"2 arrays \(a, b\)"):
+        function(a)
+
+
+def test_the_tape_as_a_graph():
+    x, constant = mx.nd.array([1, 2]), mx.nd.array([3, 4])
+    x.attach_grad()
+    with mx.autograd.record():
+        y = (x * x + 2 * x - constant).sum(axis=0)
+    symbol = mx.sym.Symbol([taped_graph(y)])
+    assert mx.nd.CachedOp(symbol)(x * 2, constant).asscalar() == 25

@@ -7,6 +7,7 @@ from mxnet.ndarray import _internal, contrib, image, linalg, op, random, sparse
 from mxnet.ndarray.op import *
 
 # isort: split
+from mxnet.ndarray.cached_op import CachedOp
 from mxnet.ndarray.creation import *  # hand-written functions come last, and win over operators of their name
 from mxnet.ndarray.dlpack import *
 from mxnet.ndarray.functions import *

@@ -11,7 +11,6 @@ from mxnet._frontend.imperative import apply
 from mxnet.context import Context, current_context, device_of
 from mxnet.ndarray import sparse
 from mxnet.ndarray.ndarray import NDArray
-from mxnet.util import is_np_shape
 
 __all__ = ["arange", "array", "empty", "eye", "full", "linspace", "ones", "zeros"]
 
@@ -42,8 +41,6 @@ def array(source_array: Any, ctx: Context | None = None, dtype: Any = None) -> N
             values = values.astype(_dtype(dtype))
     except (TypeError, ValueError) as error:
         raise TypeError(f"an array is made from numbers in lists of equal lengths: {error}") from None
-    if values.ndim == 0 and not is_np_shape():
-        values = values.reshape(1)
     return NDArray._from_values(values, _dtype(dtype), device_of(ctx))
 
 
@@ -51,7 +48,7 @@ def empty(shape: Any, ctx: Context | None = None, dtype: Any = None, stype: str 
     """An array whose elements are not set."""
     if stype not in (None, "default"):
         return sparse.empty(stype, shape, ctx, dtype)
-    return NDArray._empty(_shape(shape) or (() if is_np_shape() else (1,)), _dtype(dtype), device_of(ctx))
+    return NDArray._empty(_shape(shape), _dtype(dtype), device_of(ctx))
 
 
 def zeros(

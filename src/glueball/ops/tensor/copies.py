@@ -30,7 +30,7 @@ def block_gradient(data: Tensor) -> Tensor:
     return p.stop_gradient(data)
 
 
-@operator("make_loss", same_shape=True)
+@operator("make_loss", outputs=["loss"], same_shape=True)
 def make_loss(data: Tensor) -> Tensor:
     """A copy of the array that starts a backward pass: its gradient is 1, whatever arrives from above."""
     return p.with_gradient(data, [data], lambda g, out, data: (p.ones_like(data),))

@@ -33,7 +33,7 @@ def _as_indices(positions: Tensor, lines: Tensor, axis: int, dtype: DType) -> Te
     return p.cast(positions, dtype)
 
 
-@operator("sort", "_npi_sort")
+@operator("sort", "_npi_sort", outputs=["output0"])
 def sort(data: Tensor, *, axis: int | None = -1, is_ascend: bool = True) -> Tensor:
     """The elements in order along `axis`, or flattened and in order if it is None. NaN counts as the largest."""
     lines, axis = _lines(data, axis)
@@ -47,7 +47,7 @@ def argsort(data: Tensor, *, axis: int | None = -1, is_ascend: bool = True, dtyp
     return _as_indices(ordering.argsort(lines, axis, not is_ascend), lines, axis, dtype)
 
 
-@operator("topk", "_npx_topk", outputs=lambda at: 2 if at.ret_typ == "both" else 1)
+@operator("topk", "_npx_topk", outputs=lambda at: {"both": 2, "value": ["output0"]}.get(at.ret_typ, 1))
 def topk(
     data: Tensor,
     *,
