@@ -8,8 +8,10 @@ from glueball.runtime import backward as _tape
 from glueball.runtime.array import Array
 from glueball.runtime.state import state
 from glueball.runtime.tape import Step, live_entry, mark_variable
+from mxnet._frontend.taped_graph import taped_graph
 from mxnet.base import MXNetError
 from mxnet.ndarray.ndarray import NDArray
+from mxnet.symbol import Symbol
 
 
 def is_recording() -> bool:
@@ -100,7 +102,7 @@ def grad(
     create_graph: bool = False,
     train_mode: bool = True,
 ) -> Any:
-    """The gradients of `heads` with respect to `variables`, whose `.grad` is left alone.
+    """A list of the gradients of `heads` with respect to `variables`, whose `.grad` is left alone.
 
     With `create_graph` they are recorded in turn, for higher orders; `retain_graph` then defaults to True.
     """
@@ -113,8 +115,12 @@ def grad(
         create_graph=create_graph,
         train_mode=train_mode,
     )
-    gradients = [type(variable)._alias_of(gradient) for variable, gradient in zip(wanted, found)]
-    return gradients[0] if isinstance(variables, NDArray) else gradients
+    return [type(variable)._alias_of(gradient) for variable, gradient in zip(wanted, found)]
+
+
+def get_symbol(x: NDArray) -> Symbol:
+    """The recorded computation of `x` as a graph."""
+    return Symbol([taped_graph(x)])
 
 
 class Function:

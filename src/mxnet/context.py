@@ -10,7 +10,17 @@ from mxnet.base import MXNetError
 __all__ = ["Context", "cpu", "cpu_pinned", "current_context", "gpu", "gpu_memory_info", "num_gpus"]
 
 
-class Context:
+class _WithDefault(type):
+    @property
+    def default_ctx(cls) -> "Context":
+        return _defaults.value
+
+    @default_ctx.setter
+    def default_ctx(cls, context: "Context") -> None:
+        _defaults.value = context
+
+
+class Context(metaclass=_WithDefault):
     """A device, such as `cpu(0)`. In a `with` statement it becomes this thread's default."""
 
     devtype2str: ClassVar[dict[int, str]] = {1: "cpu", 2: "gpu", 3: "cpu_pinned", 5: "cpu_shared"}

@@ -7,6 +7,7 @@ import threading
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+from glueball.ops.context import Mode
 from glueball.runtime.state import state
 from mxnet.context import gpu_memory_info, num_gpus
 
@@ -46,11 +47,17 @@ def is_np_shape() -> bool:
     return state.mode.np_shape
 
 
-def set_np_shape(active: bool) -> bool:
-    """Allow 0-d and zero-size arrays in this thread, with -1 for an unknown extent. Returns the old setting."""
+def set_np_shape(active: bool | int) -> bool:
+    """Allow 0-d and zero-size arrays, with -1 for an unknown extent. Returns the old setting.
+
+    True holds for this thread. 2 also holds for threads that start later, until it is turned off again.
+    """
     if not active and is_np_array():
         raise ValueError("NumPy shapes cannot be turned off while NumPy arrays are on; call npx.reset_np()")
-    return _set_np_shape(active)
+    old = _set_np_shape(bool(active))
+    if active != 1:
+        type(state).mode = Mode(np_shape=bool(active))
+    return old
 
 
 def _set_np_shape(active: bool) -> bool:
@@ -92,6 +99,12 @@ class _Scope:
         self._switch(self._outer.pop())
 
 
+class _NumpyArrayScope(_Scope):
+    def __init__(self, is_np_array: bool) -> None:
+        super().__init__(_set_np_array, is_np_array)
+        self._is_np_array = is_np_array
+
+
 def np_shape(active: bool = True) -> _Scope:
     """A `with` statement's worth of `set_np_shape`."""
     return _Scope(_set_np_shape, active)
@@ -99,7 +112,7 @@ def np_shape(active: bool = True) -> _Scope:
 
 def np_array(active: bool = True) -> _Scope:
     """A scope in which Gluon makes `mx.np` arrays."""
-    return _Scope(_set_np_array, active)
+    return _NumpyArrayScope(active)
 
 
 def _scoped(target: Any, scope: Callable[[], _Scope]) -> Any:

@@ -113,7 +113,7 @@ def test_values_in_every_dtype(record):
                 record.result_dtype if isinstance(record.result_dtype, list) else [record.result_dtype] * len(outputs)
             )
             for got, want, due in zip(outputs, expected, dtypes, strict=True):
-                want = np.asarray(want) if is_numpy(record) else np.atleast_1d(want)
+                want = np.asarray(want) if is_numpy(record) or OPERATORS[record.name].keeps_0d else np.atleast_1d(want)
                 assert (got.shape, got.dtype) == (want.shape, np.dtype(due or dtype))
                 coarser = min(got.dtype, np.dtype(dtype), key=lambda one: (one.kind != "f", one.itemsize))
                 assert_close(got, want if got.dtype.kind == "f" else want.astype(got.dtype), coarser)

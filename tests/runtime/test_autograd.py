@@ -55,7 +55,7 @@ def test_third_derivative(hybrid):
     with autograd.record():
         derivative = net(x)
         for _ in range(2):
-            derivative = autograd.grad(derivative, x, create_graph=True)
+            [derivative] = autograd.grad(derivative, x, create_graph=True)
     derivative.backward()
     np.testing.assert_allclose(x.grad.asnumpy(), 8 * np.exp([0, 1]) + 6, rtol=1e-5)
 

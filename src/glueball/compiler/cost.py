@@ -5,9 +5,10 @@ from glueball.core.graph import Graph
 from glueball.core.primitives import elementwise as e
 from glueball.core.primitives.branch import BRANCH
 from glueball.core.primitives.convolution import CONVOLUTION_WEIGHT_GRADIENT
+from glueball.core.primitives.custom import HOST_CALL
 from glueball.core.primitives.loop import SCAN
 from glueball.core.primitives.matmul import MATMUL
-from glueball.core.tensor import Kind, Tensor
+from glueball.core.tensor import SELECT, Kind, Tensor
 
 _ONE_INSTRUCTION = {
     e.add, e.subtract, e.multiply, e.maximum, e.minimum, e.negative, e.absolute, e.relu, e.WHERE, e.CAST,
@@ -31,6 +32,8 @@ def work(graph: Graph) -> int:
 def _work(node: Tensor) -> int:
     if node.primitive is MATMUL:
         return node.size * (1 + node.inputs[0].shape[-1] // 2)
+    if node.primitive is HOST_CALL or node.primitive is SELECT:  # no plan makes these any quicker
+        return 0
     if node.primitive is SCAN:
         loop = node.params["loop"]
         return work(loop.step) * node.inputs[loop.carries].shape[0]

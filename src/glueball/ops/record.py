@@ -15,7 +15,7 @@ from glueball.ops.context import Trace, tracing
 
 Body = TypeVar("Body", bound=Callable[..., Any])
 REQUIRED: Any = inspect.Parameter.empty
-NUMPY_PREFIXES = ("_np_", "_npi_")
+NUMPY_PREFIXES = ("_np_", "_npi_", "_npx_")
 
 
 class Attributes(SimpleNamespace):
@@ -71,6 +71,8 @@ class Operator:
     mutates_in: Literal["forward", "backward"] = "forward"
     # Inputs that a graph creates with an initializer of their own, as the text of its `__init__` annotation.
     initializers: Mapping[str, str] = field(default_factory=dict)
+    # A 0-d result stays 0-d without NumPy shapes too, as those of the NumPy operators do.
+    keeps_0d: bool = False
     # `measure(at, *numpy_inputs)` giving the extents that depend on values; see `context.free_extent`.
     measure: Callable[..., Sequence[int]] | None = None
 
@@ -181,7 +183,7 @@ class Operator:
             updates = result.by_position | {names.index(name): value for name, value in result.by_name.items()}
             result = result.outputs
         outputs = [p.cast(x, x.dtype) for x in ([result] if isinstance(result, Tensor) else result)]  # none is weak
-        if not trace.mode.np_shape and not self.name.startswith(NUMPY_PREFIXES):
+        if not (trace.mode.np_shape or self.keeps_0d or self.name.startswith(NUMPY_PREFIXES)):
             outputs = [x if x.ndim else p.reshape(x, (1,)) for x in outputs]
         return Traced(outputs, updates)
 

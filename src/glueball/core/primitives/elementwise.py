@@ -115,6 +115,10 @@ def _power_gradient(g: Tensor, out: Tensor, base: Tensor, exponent: Tensor) -> t
     return g * exponent * base**lowered, g * out * log(where(equal(base, 0), 1, base))
 
 
+def _exp(x: np.ndarray) -> np.ndarray:
+    return np.exp(x, dtype=float64).astype(x.dtype, copy=False)  # NumPy's float32 version misses even e
+
+
 def _erf(x: np.ndarray) -> np.ndarray:
     from scipy.special import erf
 
@@ -137,10 +141,11 @@ maximum = Elementwise("maximum", np.maximum, lambda g, out, a, b: _route(g, a >=
 minimum = Elementwise("minimum", np.minimum, lambda g, out, a, b: _route(g, a <= b), "fiub")
 negative = Elementwise("negative", np.negative, lambda g, out, x: (-g,))
 absolute = Elementwise("absolute", np.absolute, lambda g, out, x: (g * sign(x),))
-relu = Elementwise("relu", lambda x: np.maximum(x, x.dtype.type(0)), lambda g, out, x: (where(out > 0, g, 0),))
+# Where the result is not positive it is 0 or NaN, and so is the gradient.
+relu = Elementwise("relu", lambda x: np.maximum(x, x.dtype.type(0)), lambda g, out, x: (where(out > 0, g, out),))
 
 sqrt = Elementwise("sqrt", np.sqrt, lambda g, out, x: (g * 0.5 / out,), "f")
-exp = Elementwise("exp", np.exp, lambda g, out, x: (g * out,), "f")
+exp = Elementwise("exp", _exp, lambda g, out, x: (g * out,), "f")
 expm1 = Elementwise("expm1", np.expm1, lambda g, out, x: (g * exp(x),), "f")
 log = Elementwise("log", np.log, lambda g, out, x: (g / x,), "f")
 log1p = Elementwise("log1p", np.log1p, lambda g, out, x: (g / (1 + x),), "f")

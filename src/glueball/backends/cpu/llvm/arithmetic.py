@@ -10,7 +10,8 @@ from glueball.core.primitives.random import PHILOX_KEY_STEP, PHILOX_MULTIPLIER, 
 Rule = Callable[..., Value]
 
 # Where there is no vector version, a kernel calls libm lane by lane, and still saves the trips to memory.
-_LIBM = {name: name for name in ("exp", "expm1", "log", "log1p", "tanh", "erf", "sin", "cos", "tan")} | {
+_SAME_NAME = ("exp", "expm1", "log", "log1p", "log2", "log10", "cbrt", "tanh", "erf", "sin", "cos", "tan")
+_LIBM = {name: name for name in _SAME_NAME} | {
     "power": "pow",
     "arcsin": "asin",
     "arccos": "acos",

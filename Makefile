@@ -1,0 +1,42 @@
+PYTHON ?= python3
+BIN := .venv/bin
+# The real MXNet 1.9.1, for the benchmarks. It needs Python 3.11 or older.
+REFERENCE ?= build/reference/bin/python
+
+# Test processes already fill the cores, so each gets one thread. The tests of threading set their own.
+PYTEST := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest -q -n auto
+
+.PHONY: run test test-routes lint bench
+
+run: .venv/examples.installed
+	$(BIN)/python examples/train_digits.py
+
+test: .venv/dev.installed
+	$(PYTEST)
+
+# The suite again: everything compiled, everything interpreted, and without oneDNN.
+test-routes: .venv/dev.installed
+	GLUEBALL_COMPILE=always $(PYTEST) --ignore tests/operators/test_records.py --ignore tests/compiler --ignore tests/test_example.py
+	GLUEBALL_COMPILE=never $(PYTEST) --ignore tests/operators/test_records.py --ignore tests/compiler --ignore tests/test_example.py
+	GLUEBALL_DNNL=off $(PYTEST) tests/compiler tests/runtime tests/gluon tests/test_example.py
+
+lint: .venv/dev.installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: .venv/examples.installed $(REFERENCE)
+	$(BIN)/python benchmarks/run.py --reference $(REFERENCE)
+	$(BIN)/python benchmarks/compile_time.py
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/%.installed: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable '.[$*]'
+	touch $@
+
+build/reference/bin/python:
+	$(PYTHON) -m venv build/reference
+	$@ -m pip install --quiet mxnet==1.9.1 numpy==1.23.5 || (rm -r build/reference && false)
