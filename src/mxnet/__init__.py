@@ -16,7 +16,15 @@ from mxnet.util import is_np_array, is_np_shape, np_array, np_shape, set_np_shap
 # Libraries such as GluonCV check this, and refuse 2.x.
 __version__ = "1.9.1"
 
-_SHORT_NAMES = {"np": "numpy", "npx": "numpy_extension", "init": "initializer"}
+_SHORT_NAMES = {
+    "np": "numpy",
+    "npx": "numpy_extension",
+    "init": "initializer",
+    "img": "image",
+    "mod": "module",
+    "mon": "monitor",
+    "viz": "visualization",
+}
 
 
 def __getattr__(attribute_name: str) -> Any:
