@@ -86,6 +86,7 @@ class Executor:
         self._monitor: Callable[[Node, Sequence[Array], Sequence[Array]], None] | None = None
         self._recorded: Sequence[NDArray] | None = None  # the last run's outputs, on the private tape
         self._has_run = False
+        self._merges_twins = os.environ.get("MXNET_ELIMINATE_COMMON_EXPR") != "0"
         self.outputs = [zeros(*found, ctx) for found, ctx in zip(self._output_types(), output_contexts)]
 
     def _tracked(self) -> list[Array]:
@@ -298,11 +299,11 @@ class Executor:
         return other
 
     def get_optimized_symbol(self) -> Any:
-        """The graph with repeated computations merged, unless `MXNET_ELIMINATE_COMMON_EXPR` is 0.
+        """The graph with repeated computations merged, unless `MXNET_ELIMINATE_COMMON_EXPR` was 0 at binding.
 
         This is the part of optimization that a Symbol can show; `glueball.explain` reports on fusion.
         """
-        if os.environ.get("MXNET_ELIMINATE_COMMON_EXPR") == "0" or self._graph.is_dynamic:
+        if not self._merges_twins or self._graph.is_dynamic:
             return self._symbol
         tensors, trace = placeholders(self._arrays), Trace(Mode(True, self._np_shape))
         values = lower(self._graph.heads, dict(zip(self._graph.variables, tensors)), trace).values
