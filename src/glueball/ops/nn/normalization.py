@@ -131,12 +131,18 @@ def local_response_normalization(
     require(nsize > 0, f"nsize must be positive, not {nsize}")
     reach = (nsize - 1) // 2
 
-    def neighbourhood(x: Tensor) -> Tensor:
-        padded = p.pad(x, [(reach, reach) if axis == 1 else (0, 0) for axis in range(x.ndim)])
-        return functools.reduce(p.add, (p.slice_axis(padded, 1, start, x.shape[1]) for start in range(2 * reach + 1)))
+    def neighbours(x: Tensor) -> list[Tensor]:
+        """Gathered, since that fuses with what follows, where padding would be a pass of its own."""
+        found = [x]
+        for offset in (*range(-reach, 0), *range(1, reach + 1)):
+            channel = p.positions(x.shape, 1) + offset
+            clamped = p.clip(channel, 0, x.shape[1] - 1)
+            found.append(p.where(p.equal(channel, clamped), p.gather(x, clamped, 1), 0))
+        return found
 
     x = real(data)
-    squares = x * x
-    # The sum is its own transpose, which saves the gradient a padded copy for each neighbour.
-    total = p.with_gradient(neighbourhood(squares), [squares], lambda g, out, x: (neighbourhood(g),))
-    return p.cast(x * (knorm + alpha / nsize * total) ** -beta, data.dtype)
+    squares = functools.reduce(p.add, (one * one for one in neighbours(x)))
+    # The sum over neighbours is its own transpose.
+    total = p.with_gradient(squares, [x * x], lambda g, *_: (functools.reduce(p.add, neighbours(g)),))
+    # A general power would call libm for each element.
+    return p.cast(x * p.exp(-beta * p.log(knorm + alpha / nsize * total)), data.dtype)

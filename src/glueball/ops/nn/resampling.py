@@ -29,8 +29,11 @@ def _repeated(image: Tensor, space: Shape) -> Tensor:
         divides = not is_known(extent, target) or extent == target or (extent and target % extent == 0)
         require(divides, f"each input's size must divide the output's, {space}")
     down, across = (1 if target == extent else target // extent for extent, target in zip((height, width), space))
-    spread = p.reshape(image, (batch, channels, height, 1, width, 1))
-    return p.reshape(p.broadcast_to(spread, (batch, channels, height, down, width, across)), (batch, channels, *space))
+    # Broadcasting along the width too would leave an innermost loop of only `across` elements.
+    rows = p.expand_dims(p.take(image, p.iota(space[1]) / across, 3), 3)
+    enlarged = p.reshape(p.broadcast_to(rows, (batch, channels, height, down, space[1])), (batch, channels, *space))
+    blocks = p.Window((down, across), (down, across), (1, 1), (0, 0), (0, 0))
+    return p.with_gradient(enlarged, [image], lambda g, out, x: (p.sum_pool(g, blocks) if x.size else None,))
 
 
 def _is_bilinear(at: Any) -> bool:
