@@ -100,6 +100,13 @@ def test_pickles_and_files_keep_scalars_and_empty_arrays(tmp_path):
         assert {name: repr(x) for name, x in loaded.items()} == {name: repr(x) for name, x in arrays.items()}
 
 
+def test_dlpack_shares_even_a_scalar():
+    values = onp.array(3, "int64")
+    x = npx.from_dlpack(values)
+    values[...] = 4
+    assert repr(x) == repr(npx.from_numpy(values.copy())) == "array(4, dtype=int64)"
+
+
 def test_npx_serves_arrays_and_symbols():
     x = np.array([[-1, 2]])
     graph = mx.sym.npx.relu(mx.sym.var("x").as_np_ndarray(), name="rectified")

@@ -47,7 +47,9 @@ np.nanmax(x, 0); np.searchsorted(np.sort(v), x)
 
 
 def each(*tables):
-    return pytest.mark.parametrize("text", [one.strip() for one in ";".join(tables).replace("\n", ";").split(";") if one.strip()])
+    return pytest.mark.parametrize(
+        "text", [one.strip() for one in ";".join(tables).replace("\n", ";").split(";") if one.strip()]
+    )
 
 
 def numpy_inputs():
@@ -117,9 +119,10 @@ def test_einsum_of_random_subscripts(seed):
 
 @pytest.mark.parametrize("shape", [(), (0,), (2, 0, 3)])
 @each("""
-x + 1; x * x; np.exp(x); x.sum(); x.prod(); x.T; x.reshape(-1); np.stack([x, x]); np.cumsum(x); np.flip(x); np.roll(x, 1)
+x + 1; x * x; np.exp(x); x.sum(); x.prod(); x.T; x.reshape(-1); np.stack([x, x]); np.cumsum(x); np.flip(x)
 np.tile(x, 2); np.repeat(x, 2); np.sort(x, None); np.argsort(x, None); np.unique(x); np.outer(x, x); (x > 0).all()
 np.insert(x, 0, 1); np.where(x > 0, x, 0); np.squeeze(x); np.zeros_like(x); np.ediff1d(x); np.diagflat(x); x[...]
+np.roll(x, 1)
 """)
 def test_scalars_and_empty_arrays(text, shape):
     values = onp.full(shape, 1.5, "float32")

@@ -2,22 +2,19 @@
 
 from numpy import bool_, e, finfo, float16, float32, float64, iinfo, inf, int8, int32, int64, nan, newaxis, pi, uint8
 
-from mxnet.numpy import _custom_operators
+from mxnet.numpy import _custom_operators, linalg, random
 from mxnet.numpy._creation import *
 from mxnet.numpy._fallback import *
 from mxnet.numpy._inspection import *
 from mxnet.numpy._products import *
 from mxnet.numpy._rearranging import *
-from mxnet.numpy._searching import *
-from mxnet.numpy._statistics import *
-from mxnet.numpy._mirror import lazy_submodules
 from mxnet.numpy._reductions import *
+from mxnet.numpy._searching import *
 from mxnet.numpy._shapes import *
+from mxnet.numpy._statistics import *
 from mxnet.numpy._ufuncs import *
 from mxnet.numpy.multiarray import *
 
 bool = bool_
 NAN = NaN = nan
 NINF, PINF, NZERO, PZERO = -inf, inf, -0.0, 0.0
-
-__getattr__ = lazy_submodules(__name__)

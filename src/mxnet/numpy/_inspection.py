@@ -41,7 +41,7 @@ def set_printoptions(precision: int | None = None, threshold: int | None = None,
     onp.set_printoptions(precision, threshold, **kwarg)
 
 
-def genfromtxt(*args: Any, ctx: Any = None, dtype: Any = "float32", **kwargs: Any) -> Operand:
+def genfromtxt(fname: Any, dtype: Any = "float32", *args: Any, ctx: Any = None, **kwargs: Any) -> Operand:
     """An array read from text, with the arguments of NumPy's function."""
-    values = as_operand(onp.genfromtxt(*args, dtype=dtype, **kwargs))
+    values = as_operand(onp.genfromtxt(fname, dtype, *args, **kwargs))
     return values if ctx is None else values.as_in_ctx(ctx)

@@ -2,7 +2,6 @@
 
 import functools
 import importlib
-import importlib.util
 import inspect
 import sys
 import types
@@ -34,17 +33,6 @@ def populate(namespace: dict[str, Any], prefix: str) -> list[str]:
         if short not in namespace:
             namespace[short] = functions.make_function(name, short, namespace["__name__"], _apply, imperative.TRAILING)
     return list(names)
-
-
-def lazy_submodules(package: str) -> Callable[[str], Any]:
-    """A module `__getattr__` that imports `random` and its like on first use."""
-
-    def find(name: str) -> Any:
-        if name not in SUBMODULES or importlib.util.find_spec(f"{package}.{name}") is None:
-            raise AttributeError(f"module {package!r} has no attribute {name!r}")
-        return importlib.import_module(f"{package}.{name}")
-
-    return find
 
 
 def _twin(function: Callable[..., Any], module: str, for_symbols: bool) -> Callable[..., Any]:

@@ -57,7 +57,9 @@ def einsum(*operands: Any, out: Any = None, optimize: Any = False) -> Operand:
         subscripts, arrays = operands[0], operands[1:]
     else:
         arrays = operands[:-1:2]
-        subscripts = ",".join(map(_spelled, operands[1::2])) + (f"->{_spelled(operands[-1])}" if len(operands) % 2 else "")
+        subscripts = ",".join(map(_spelled, operands[1::2])) + (
+            f"->{_spelled(operands[-1])}" if len(operands) % 2 else ""
+        )
     return call("_npi_einsum", *arrays, subscripts=subscripts, optimize=int(bool(optimize)), out=out)
 
 

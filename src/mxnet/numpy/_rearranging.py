@@ -25,7 +25,7 @@ def _pieces(operator: str, ary: Operand, indices_or_sections: Any, axis: int) ->
     if isinstance(indices_or_sections, numbers.Integral):
         if indices_or_sections <= 0:
             raise ValueError(f"the number of pieces must be positive, not {indices_or_sections}")
-        sections, starts = indices_or_sections, []
+        sections, starts = int(indices_or_sections), []
     else:
         sections, starts = 0, [0, *map(int, indices_or_sections)]
     pieces = call(operator, ary, indices=starts, axis=axis, squeeze_axis=False, sections=sections)
@@ -40,7 +40,11 @@ def array_split(ary: Operand, indices_or_sections: Any, axis: int = 0) -> list[O
 def split(ary: Operand, indices_or_sections: Any, axis: int = 0) -> list[Operand]:
     """The pieces between the given positions of `axis`, or a number of equal pieces."""
     pieces = array_split(ary, indices_or_sections, axis)
-    if isinstance(indices_or_sections, numbers.Integral) and not is_symbolic(ary) and pieces[0].shape != pieces[-1].shape:
+    if (
+        isinstance(indices_or_sections, numbers.Integral)
+        and not is_symbolic(ary)
+        and pieces[0].shape != pieces[-1].shape
+    ):
         raise ValueError(f"axis {axis} of shape {onp.shape(ary)} does not divide into {len(pieces)} equal pieces")
     return pieces
 

@@ -29,7 +29,8 @@ def diff(a: Operand, n: int = 1, axis: int = -1, prepend: None = None, append: N
 
 def ediff1d(ary: Operand, to_end: Any = None, to_begin: Any = None) -> Operand:
     """The differences of neighbours in the flattened array, after `to_begin` and before `to_end`."""
-    inputs, attributes = [ary], {}
+    inputs = [ary]
+    attributes: dict[str, Any] = {}
     for name, margin in (("to_begin", to_begin), ("to_end", to_end)):
         is_array = margin is not None and not is_number(margin)
         inputs += [margin] * is_array

@@ -6,7 +6,19 @@ from typing import Any
 
 import numpy as onp
 
-from mxnet.numpy._calls import Operand, as_operand, call, is_number, is_operand, is_symbolic, require_default
+from glueball.ops import find_operator
+from glueball.runtime.dispatch import invoke, prepare
+from glueball.runtime.state import state
+from mxnet.numpy._calls import (
+    Operand,
+    array_class,
+    as_operand,
+    call,
+    is_number,
+    is_operand,
+    is_symbolic,
+    require_default,
+)
 
 _UFUNC_DEFAULTS = {"where": True, "casting": "same_kind", "order": "K", "dtype": None, "subok": True}
 _CASTINGS = ("no", "equiv", "safe", "same_kind", "unsafe")
@@ -63,9 +75,18 @@ def _binary(name: str, operator: str = "", number_first: str = "") -> Callable[.
     with_array = f"_npi_{operator or name}"
     with_number, reflected = f"{with_array}_scalar", f"_npi_{number_first or operator or name}_scalar"
 
+    # The two commonest calls are prepared once, and cost one lookup.
+    array_call, _ = prepare(find_operator(with_array), {})
+    float_call, _ = prepare(find_operator(with_number), _scalar(0.0))
+
     def function(x1: Operand, x2: Operand, out: Any = None, **kwargs: Any) -> Operand:
         if kwargs:
             check_options(name, kwargs)
+        if out is None and (cls := type(x1)) is array_class() and state.mode.np_shape:
+            if type(x2) is cls:
+                return invoke(array_call, (x1, x2), (), cls)[0]
+            if type(x2) is float:
+                return invoke(float_call, (x1,), (onp.array(x2),), cls)[0]
         if is_number(x2):
             if is_number(x1):
                 return _for_numbers(name, out, x1, x2)
@@ -128,7 +149,9 @@ exp2 = _unary("exp2", lambda x, out: power(2, x, out))
 def around(x: Operand, decimals: int = 0, out: Any = None, **kwargs: Any) -> Operand:
     """Each element rounded to `decimals` places. Halves go to the even neighbour."""
     check_options("around", kwargs)
-    return _for_numbers("around", out, x, decimals) if is_number(x) else call("_npi_around", x, decimals=decimals, out=out)
+    return (
+        _for_numbers("around", out, x, decimals) if is_number(x) else call("_npi_around", x, decimals=decimals, out=out)
+    )
 
 
 round = round_ = around

@@ -1,4 +1,4 @@
-"""Saving and loading `mx.np` arrays in MXNet's file format, and questions about devices."""
+"""Getting `mx.np` arrays to and from files and other libraries, and questions about devices."""
 
 import os
 from typing import Any
@@ -6,6 +6,7 @@ from typing import Any
 from mxnet import ndarray as nd
 from mxnet.base import MXNetError
 from mxnet.context import Context
+from mxnet.ndarray import dlpack as exchange
 from mxnet.numpy._calls import with_numpy_shapes
 from mxnet.numpy.multiarray import ndarray
 
@@ -21,6 +22,16 @@ def load(file: str | os.PathLike[str]) -> list[ndarray] | dict[str, ndarray]:
     if isinstance(loaded, dict):
         return {name: array.as_np_ndarray() for name, array in loaded.items()}
     return [array.as_np_ndarray() for array in loaded]
+
+
+def from_dlpack(dlpack: Any) -> ndarray:
+    """An array over the memory of a DLPack capsule, or of any object that has `__dlpack__`."""
+    return with_numpy_shapes(exchange.import_dlpack, dlpack, ndarray)
+
+
+def from_numpy(array: Any, zero_copy: bool = True) -> ndarray:
+    """`mx.nd.from_numpy`, giving an `mx.np` array."""
+    return with_numpy_shapes(exchange.from_numpy, array, zero_copy, ndarray)
 
 
 def get_cuda_compute_capability(ctx: Context) -> int:

@@ -37,14 +37,22 @@ record("_npi_ediff1d", lambda x, end: np.ediff1d(x, end, 3), MATRIX, floats(2),
 for method in ("linear", "lower", "higher", "midpoint", "nearest"):
     record("_npi_percentile", lambda x, q, method=method: np.percentile(x, q, (1, 2), method=method), CUBE,
            np.array([0, 35, 50, 100.0]), attrs={"axis": (1, 2), "interpolation": method})  # fmt: skip
-record("_npi_percentile", lambda x: np.percentile(x, 40, keepdims=True), MATRIX, attrs={"q_scalar": 40, "keepdims": True})
+record(
+    "_npi_percentile", lambda x: np.percentile(x, 40, keepdims=True), MATRIX, attrs={"q_scalar": 40, "keepdims": True}
+)
 
 BINS = np.array([3, 0, 3, 1])
 record("_npi_bincount", lambda x: np.bincount(x, minlength=6), BINS, attrs={"minlength": 6}, dtypes=("int64",))
 record("_npi_bincount", np.bincount, BINS, floats(4), attrs={"has_weights": True})
 record("_npi_unique", lambda x: list(np.unique(x, True, True, True)), BINS, dtypes=("int64",),
        attrs={"return_index": True, "return_inverse": True, "return_counts": True})  # fmt: skip
-record("_npi_unique", lambda x: np.unique(x, axis=1), np.array([[2, 1, 2], [0, 5, 0]]), attrs={"axis": 1}, dtypes=("int64",))
+record(
+    "_npi_unique",
+    lambda x: np.unique(x, axis=1),
+    np.array([[2, 1, 2], [0, 5, 0]]),
+    attrs={"axis": 1},
+    dtypes=("int64",),
+)
 record("_npi_unique", np.unique, floats(5))
 record("_npx_nonzero", np.argwhere, np.array([[0, 2, 0], [1, 0, 3]]), dtypes=("int64",))
 record("_npx_constraint_check", np.all, np.ones((2, 2), bool), dtypes=("bool",))

@@ -35,7 +35,9 @@ def _for_scalar(name: str, formula: Formula, doc: str, convert: Conversion) -> N
     operator(f"_npi_{name}_scalar", same_shape=True)(body)
 
 
-def _family(name: str, formula: Formula, doc: str, reflected: bool = False, convert: Conversion = beside_scalar) -> None:
+def _family(
+    name: str, formula: Formula, doc: str, reflected: bool = False, convert: Conversion = beside_scalar
+) -> None:
     _for_arrays(name, formula, doc)
     _for_scalar(name, formula, doc, convert)
     if reflected:

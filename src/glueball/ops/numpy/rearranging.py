@@ -22,7 +22,7 @@ def flip(data: Tensor, *, axis: Ints | None = None) -> Tensor:
 
 @operator("_np_roll", same_shape=True)
 def roll(data: Tensor, *, shift: Ints, axis: Ints | None = None) -> Tensor:
-    """The elements moved `shift` places along each axis, or in the flattened array. What leaves one end enters the other."""
+    """The elements moved `shift` places along each axis, or in the flattened array, wrapping around."""
     if axis is None:
         return p.reshape(roll(flat(data), shift=(sum(shift),), axis=(0,)), data.shape)
     require(len(shift) == len(axis) or 1 in (len(shift), len(axis)), "there must be one shift for each axis")

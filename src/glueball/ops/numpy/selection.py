@@ -49,7 +49,7 @@ def nonzero(x: Tensor) -> Tensor:
 def _under_mask(data: Tensor, mask: Tensor, start_axis: int) -> tuple[Tensor, Tensor]:
     """The data with the masked axes merged into one, and the mask, shaped to broadcast against it."""
     stop = start_axis + mask.ndim
-    require(0 <= start_axis and stop <= data.ndim, "the mask's axes must lie within those of the data")
+    require(start_axis >= 0 and stop <= data.ndim, "the mask's axes must lie within those of the data")
     agree_shapes(data.shape[start_axis:stop], mask.shape, "the mask must have the shape of the axes that it covers")
     merged = p.reshape(data, (*data.shape[:start_axis], size_of(mask.shape), *data.shape[stop:]))
     return merged, p.reshape(p.cast(mask, boolean), (mask.size, *[1] * (data.ndim - stop)))

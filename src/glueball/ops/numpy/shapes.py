@@ -38,8 +38,8 @@ def reshape(a: Tensor, *, newshape: Ints, order: Literal["C", "F"] = "C") -> Ten
 
 
 def _resolve_codes(shape: Shape, codes: Sequence[int]) -> list[Extent]:
-    used, result = 0, []
-    stream = iter(codes)
+    result: list[Extent] = []
+    used, stream = 0, iter(codes)
     for code in stream:
         count = {REST: len(shape) - used, MERGE: 2}.get(code, 1)
         require(code >= SPLIT, f"there is no code {code}")

@@ -2,6 +2,5 @@
 
 from mxnet.numpy import _mirror
 
-
 _mirror.mirror("mxnet.numpy", globals(), for_symbols=False)
 _internal = _mirror.internal_operators(__name__, for_symbols=False)
