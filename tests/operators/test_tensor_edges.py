@@ -131,6 +131,9 @@ def test_empty_arrays(dtype):
         (lambda x: mx.nd.histogram(x, mx.nd.array([2, 1])), "_histogram.*increase"),
         (lambda x: mx.nd.arange(0, 1, 0), "_arange.*step"),
         (lambda x: mx.nd.zeros((-1, 2)), "negative extent"),
+        (lambda x: mx.nd.ones((0, 2)), "counts as unknown"),
+        (lambda x: x[:0].max(), "max.*empty axis"),
+        (lambda x: x.diag(3), "diag.*no diagonal 3"),
         (lambda x: x.astype("int32") / 0, "division by zero"),
     ],
 )
@@ -142,3 +145,8 @@ def test_bad_input_names_its_cause(call, cause):
 def test_a_graph_infers_the_length_of_a_range():
     total = mx.sym.var("x") + mx.sym.arange(2, step=3, infer_range=True)
     assert total.eval(x=mx.nd.zeros(3))[0].asnumpy().tolist() == [2, 5, 8]
+
+
+def test_minus_one_is_an_unknown_extent_too():
+    total = mx.sym.ones((2, -1)) + mx.sym.ones((3, 0)).transpose()
+    assert total.eval()[0].shape == (2, 3)

@@ -11,6 +11,7 @@ from mxnet._frontend.imperative import apply
 from mxnet.context import Context, current_context, device_of
 from mxnet.ndarray import sparse
 from mxnet.ndarray.ndarray import NDArray
+from mxnet.util import is_np_shape
 
 __all__ = ["arange", "array", "empty", "eye", "full", "linspace", "ones", "zeros"]
 
@@ -21,6 +22,13 @@ def _shape(shape: Any) -> tuple[int, ...]:
     extents = _parse_extents(shape)
     if min(extents, default=0) < 0:
         raise InvalidValue(f"the shape {extents} has a negative extent")
+    return extents
+
+
+def _filled_shape(shape: Any) -> tuple[int, ...]:
+    extents = _shape(shape)
+    if not is_np_shape() and (not extents or 0 in extents):
+        raise InvalidValue(f"the shape {extents} counts as unknown; for 0-d and empty arrays, use mx.np_shape()")
     return extents
 
 
@@ -56,7 +64,7 @@ def zeros(
 ) -> NDArray:
     """An array of zeros, float32 by default."""
     if stype in (None, "default"):
-        return apply("_zeros", NDArray, shape=_shape(shape), ctx=ctx, dtype=dtype, **kwargs)
+        return apply("_zeros", NDArray, shape=_filled_shape(shape), ctx=ctx, dtype=dtype, **kwargs)
     result, out = sparse.zeros(stype, shape, ctx, dtype), kwargs.pop("out", None)
     if kwargs.keys() - {"name"}:
         raise TypeError(f"zeros got the unknown arguments {sorted(kwargs)}")
@@ -65,12 +73,12 @@ def zeros(
 
 def ones(shape: Any, ctx: Context | None = None, dtype: Any = None, **kwargs: Any) -> NDArray:
     """An array of ones, float32 by default."""
-    return apply("_ones", NDArray, shape=_shape(shape), ctx=ctx, dtype=dtype, **kwargs)
+    return apply("_ones", NDArray, shape=_filled_shape(shape), ctx=ctx, dtype=dtype, **kwargs)
 
 
 def full(shape: Any, val: float, ctx: Context | None = None, dtype: Any = np.float32, out: Any = None) -> NDArray:
     """An array with `val` everywhere."""
-    return apply("_full", NDArray, shape=_shape(shape), value=val, ctx=ctx, dtype=dtype, out=out)
+    return apply("_full", NDArray, shape=_filled_shape(shape), value=val, ctx=ctx, dtype=dtype, out=out)
 
 
 def arange(

@@ -46,6 +46,8 @@ for domain, formulas in (
 
 record("clip", lambda x: np.clip(x, -1, 1), ANY, attrs={"a_min": -1, "a_max": 1}, dtypes=(*FLOATS, "int8", "int64"))
 record("clip", lambda x: np.minimum(x, 1), ANY, attrs={"a_min": -300.0, "a_max": 1.0}, dtypes=NUMBERS)
+record("softsign", lambda x: x / (1 + np.abs(x)), ANY)
+record("hard_sigmoid", lambda x: np.clip(0.7 * x + 0.4, 0, 1), ANY, attrs={"alpha": 0.7, "beta": 0.4})
 record("smooth_l1", lambda x: special.huber(1, x), ANY)
 record("smooth_l1", lambda x: special.huber(0.25, x) * 4, ANY, attrs={"scalar": 2})
 

@@ -95,6 +95,7 @@ for mode in ("edge", "reflect"):
 REGION = {"begin": (None, -1), "end": (None, 0), "step": (None, -2)}
 moving("slice", lambda x: x[:, -1:0:-2], MATRIX, **REGION)
 moving("slice", lambda x: x[1:9], MATRIX, begin=1, end=9)
+moving("slice", lambda x: x[1:, :2], MATRIX, begin=(1, 0), end=(None, 2), step=None)
 moving("_slice_assign", lambda x, y: assigned(x, np.s_[:, -1:0:-2], y), MATRIX, floats(3, 2), **REGION)
 moving("_slice_assign_scalar", lambda x: assigned(x, np.s_[:, -1:0:-2], 7), MATRIX, scalar=7, **REGION)
 moving("slice_axis", lambda x: x[:, -2:], CUBE, axis=1, begin=-2, end=None)

@@ -5,17 +5,22 @@ import math
 from glueball.core import primitives as p
 from glueball.core.dtypes import BY_CODE, float32, float64, int64
 from glueball.core.errors import require
-from glueball.core.extents import Extent
+from glueball.core.extents import Extent, Shape
 from glueball.core.tensor import Tensor
 from glueball.ops import context
 from glueball.ops.attributes import DType, Ints, Number, Placement, Scalar
 from glueball.ops.record import operator
 
 
+def _opened(shape: Ints) -> Shape:
+    """-1 is an unknown extent also without NumPy shapes, where 0 is the usual way to say so."""
+    return context.open_shape(shape if context.is_np_shape() else [0 if extent == -1 else extent for extent in shape])
+
+
 @operator("_zeros")
 def zeros(*, shape: Ints = (), ctx: Placement = "", dtype: DType = float32) -> Tensor:
     """Zeros. In a graph, unknown extents are taken from whatever uses the result."""
-    return p.full(context.open_shape(shape), 0, dtype)
+    return p.full(_opened(shape), 0, dtype)
 
 
 @operator("_zeros_without_dtype")
@@ -28,13 +33,13 @@ def zeros_without_dtype(*, shape: Ints = (), ctx: Placement = "", dtype: int = -
 @operator("_ones")
 def ones(*, shape: Ints = (), ctx: Placement = "", dtype: DType = float32) -> Tensor:
     """Ones."""
-    return p.full(context.open_shape(shape), 1, dtype)
+    return p.full(_opened(shape), 1, dtype)
 
 
 @operator("_full", "_npi_full")
 def full(*, shape: Ints = (), ctx: Placement = "", dtype: DType = float32, value: Scalar) -> Tensor:
     """One value everywhere."""
-    return p.full(context.open_shape(shape), value, dtype)
+    return p.full(_opened(shape), value, dtype)
 
 
 @operator("zeros_like", same_shape=True)

@@ -24,11 +24,19 @@ def _reduction(names: str, reduce: Callable[..., Tensor], doc: str) -> None:
     operator(*names.split())(body)
 
 
+def _extreme(reduce: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    def checked(x: Tensor, axes: tuple[int, ...], keepdims: bool) -> Tensor:
+        require(all(x.shape[axis] != 0 for axis in axes), "an empty axis has no extreme element")
+        return reduce(x, axes, keepdims)
+
+    return checked
+
+
 _reduction("sum sum_axis", p.reduce_sum, "The sum")
 _reduction("mean", p.mean, "The mean")
 _reduction("prod", p.reduce_prod, "The product")
-_reduction("max max_axis", p.reduce_max, "The largest element")
-_reduction("min min_axis", p.reduce_min, "The smallest element")
+_reduction("max max_axis", _extreme(p.reduce_max), "The largest element")
+_reduction("min min_axis", _extreme(p.reduce_min), "The smallest element")
 _reduction("nansum", lambda x, *how: p.reduce_sum(p.where(p.is_nan(x), 0, x), *how), "The sum of all but NaNs")
 _reduction("nanprod", lambda x, *how: p.reduce_prod(p.where(p.is_nan(x), 1, x), *how), "The product of all but NaNs")
 _reduction("_square_sum", lambda x, *how: p.reduce_sum(x * x, *how), "The sum of squares")

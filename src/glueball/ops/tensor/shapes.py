@@ -109,6 +109,7 @@ def squeeze(data: Tensor, *, axis: Ints | None = None) -> Tensor:
 
 def _check_blocks(data: Tensor, block_size: int) -> None:
     require(data.ndim == 4, "the data must be (batch, channels, height, width)")
+    require(context.is_np_shape() or 0 not in data.shape, "the data is empty, which needs NumPy shapes")
     require(block_size > 0, "block_size must be positive")
 
 

@@ -7,6 +7,7 @@ from glueball.core.errors import require
 from glueball.core.extents import Shape, agree, agree_shapes, is_known, normalize_axes, normalize_axis
 from glueball.core.primitives.movement import slice_bounds
 from glueball.core.tensor import Tensor
+from glueball.ops import context
 from glueball.ops.attributes import Ints, OptionalInts, Scalar
 from glueball.ops.record import operator
 
@@ -122,7 +123,9 @@ def diag(data: Tensor, *, k: int = 0, axis1: int = 0, axis2: int = 1) -> Tensor:
         side = data.shape[0] + abs(k)
         flat = p.overwrite(p.full((side * side,), 0, data.dtype), data, [k if k > 0 else -k * side], [side + 1])
         return p.reshape(flat, (side, side))
-    return diagonal(data, k, axis1, axis2)
+    result = diagonal(data, k, axis1, axis2)
+    require(context.is_np_shape() or result.shape[-1] != 0, f"there is no diagonal {k}")
+    return result
 
 
 def diagonal(x: Tensor, offset: int, first_axis: int, second_axis: int) -> Tensor:

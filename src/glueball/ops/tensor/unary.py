@@ -113,6 +113,7 @@ _unary("sign", p.sign, "-1, 0 or 1 for each element.")
 _unary("logical_not", lambda x: p.cast(p.equal(x, 0), x.dtype), "1 for each element that is 0, else 0.")
 _unary("relu _npx_relu", p.relu, "max(x, 0) for each element.")
 _unary("sigmoid _npx_sigmoid", p.sigmoid, "1 / (1 + exp(-x)) for each element.")
+_unary("softsign", in_floats(lambda x: x / (1 + p.absolute(x))), "x / (1 + |x|) for each element.")
 
 _unary("floor", p.floor, "Each element rounded down.")
 _unary("ceil", p.ceil, "Each element rounded up.")
@@ -164,6 +165,18 @@ def clip(data: Tensor, *, a_min: Scalar, a_max: Scalar) -> Tensor:
     # A bound that the dtype cannot hold (-1 for uint8, infinity) would wrap if it were converted first.
     below, above = p.cast(data, a_min.dtype) < a_min, p.cast(data, a_max.dtype) > a_max
     return p.where(above, a_max, p.where(below, a_min, data))
+
+
+@operator("hard_sigmoid", same_shape=True)
+def hard_sigmoid(data: Tensor, *, alpha: float = 0.2, beta: float = 0.5) -> Tensor:
+    """`alpha * x + beta` for each element, limited to [0, 1]. No gradient passes at the limits."""
+
+    @in_floats
+    def ramp(x: Tensor) -> Tensor:
+        line = x * alpha + beta
+        return p.where(line >= 1, 1, p.relu(line))
+
+    return ramp(data)
 
 
 @operator("smooth_l1", "_npx_smooth_l1", same_shape=True)
