@@ -114,7 +114,9 @@ def test_einsum_of_random_subscripts(seed):
     subscripts = ",".join(terms) + "->" + "".join(generator.permutation(used)[: generator.integers(len(used) + 1)])
     operands = [generator.normal(size=[extents[label] for label in term]) for term in terms]
     result = np.einsum(subscripts, *map(np.array, operands))
-    onp.testing.assert_allclose(result.asnumpy(), onp.einsum(subscripts, *operands), atol=1e-12, strict=True)
+    expected = onp.einsum(subscripts, *operands)
+    assert result.shape == expected.shape
+    onp.testing.assert_allclose(result.asnumpy(), expected, atol=1e-12)
 
 
 @pytest.mark.parametrize("shape", [(), (0,), (2, 0, 3)])
