@@ -38,7 +38,7 @@ def sign_ste(data: Tensor) -> Tensor:
     return _straight_through(p.sign(data), data)
 
 
-@operator("_contrib_allclose")
+@operator("_contrib_allclose", keeps_0d=True)
 def allclose(a: Tensor, b: Tensor, *, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = True) -> Tensor:
     """A uint8: 1 if `|a - b| <= atol + rtol * |b|` everywhere, else 0. An infinity is close only to itself."""
     agree_shapes(a.shape, b.shape, "the inputs must have one shape")
