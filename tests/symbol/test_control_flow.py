@@ -1,6 +1,7 @@
 """Each program is written once over `F`, and must give the same values and gradients on arrays and as a graph."""
 
 import json
+import warnings
 
 import numpy as np
 import pytest
@@ -134,12 +135,46 @@ def test_second_derivatives_agree(program):
         x, s, w = draw().values()
         x.attach_grad()
         with mx.autograd.record():
-            first = mx.autograd.grad(run(x, s, w)[1], x, create_graph=True)
+            [first] = mx.autograd.grad(run(x, s, w)[1], x, create_graph=True)
             loss = first * first
         loss.backward()
         found.append(x.grad.asnumpy())
     assert np.abs(found[1]).max() > 1e-3
     assert_allclose(*found, rtol=1e-4, atol=1e-6)
+
+
+@pytest.mark.parametrize("program", [running_product, branch_in_a_loop])
+def test_inside_hybridized_blocks(program):
+    class Traced(mx.gluon.HybridBlock):
+        def hybrid_forward(self, F, x, s, w):
+            return program(F, x, s, w)[0]
+
+    class Recorded(mx.gluon.HybridBlock):
+        def __init__(self):
+            super().__init__()
+            self.child = mx.gluon.SymbolBlock(graph_of(program)[0], [sym.var(name) for name in "xsw"])
+
+        def forward(self, x, s, w):
+            return self.child(x, s, w) + nd.contrib.foreach(lambda row, _: (row * 0, []), x, [])[0]
+
+    arrays = draw().values()
+    for block in (Traced(), Recorded()):
+        block.hybridize()
+        with warnings.catch_warnings(action="error"):
+            assert_allclose(block(*arrays).asnumpy(), program(nd, *arrays)[0].asnumpy(), rtol=1e-5)
+
+
+def test_numpy_arrays_keep_their_class_and_lose_an_axis():
+    class Sums(mx.gluon.HybridBlock):
+        def hybrid_forward(self, F, x, total):
+            return F.contrib.foreach(lambda item, total: (total + item,) * 2, x, total)[0]
+
+    mx.npx.set_np()
+    for hybridized in (False, True):
+        block = Sums()
+        block.hybridize(hybridized)
+        found = block(mx.np.array([1, 2, 3]), mx.np.array(0))
+        assert isinstance(found, mx.np.ndarray) and found.tolist() == [1, 3, 6]
 
 
 def test_the_branch_not_taken_poisons_nothing(route):

@@ -135,7 +135,7 @@ def test_a_second_derivative_is_refused():
     x = nd.ones(2)
     x.attach_grad()
     with pytest.raises(mx.MXNetError, match="cannot be differentiated again"), mx.autograd.record():
-        mx.autograd.grad(nd.Custom(x, op_type="scaled_square"), x, create_graph=True).backward()
+        mx.autograd.grad(nd.Custom(x, op_type="scaled_square"), x, create_graph=True)[0].backward()
 
 
 def test_every_operator_describes_its_arguments():

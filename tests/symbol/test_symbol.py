@@ -78,6 +78,12 @@ def test_shapes_flow_both_ways():
         graph.infer_shape(fc_weight=(4, 9))
 
 
+@pytest.mark.parametrize("unknown", [0, -1])
+def test_constants_take_their_shape_from_their_use(unknown):
+    graph = sym.var("x") + sym.transpose(sym.ones((3, unknown)))
+    assert graph.eval(x=nd.ones((2, 3)))[0].asnumpy().tolist() == [[2, 2, 2]] * 2
+
+
 def test_dtypes_flow_without_shapes():
     half, single = np.float16, np.float32
     assert network().infer_type(x=half) == ([half, half, half, single, single], [half], [single, single])

@@ -135,7 +135,8 @@ class _Decoder:
     def _variable_attrs(self, attrs: dict[str, str]) -> dict[str, str]:
         if "__dtype__" in attrs:
             code = literal(attrs["__dtype__"])
-            require(code in range(-1, len(BY_CODE)), f"there is no dtype number {attrs['__dtype__']!r}")
+            known = type(code) is int and -1 <= code < len(BY_CODE)
+            require(known, f"there is no dtype number {attrs['__dtype__']!r}")
         shape = literal(attrs.get("__shape__", "None"))
         if shape is not None:
             extents = shape if isinstance(shape, (tuple, list)) else [shape]

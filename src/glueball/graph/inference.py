@@ -35,6 +35,7 @@ class Inference:
         self._changed: list[Entry] = []
         self._twins: dict[Entry, list[Entry]] = {}
         self._traced: dict[Hashable, list[Type]] = {}  # unrolled networks repeat a few signatures
+        self._probed: dict[Hashable, list[DType]] = {}
         self._position = {node: index for index, node in enumerate(self.nodes)}
         self._readers: dict[Entry, list[int]] = {}
         for index, node in enumerate(self.nodes):
@@ -103,10 +104,10 @@ class Inference:
             direction = -direction
 
     def _learn_shape(self, entry: Entry, shape: Sequence[Extent] | None, user: Node) -> None:
-        if shape is None:
+        old = self.shapes.get(entry)
+        if shape is None or shape is old:
             return
         new = tuple(None if isinstance(extent, Dim) else extent for extent in shape)
-        old = self.shapes.get(entry)
         if old is not None:
             if len(old) != len(new) or any(None not in (a, b) and a != b for a, b in zip(old, new)):
                 title = f"{user.operator.name} (node {user.name!r})" if user.operator else user.name
@@ -138,11 +139,10 @@ class Inference:
     def _visit_shapes(self, node: Node, operator: Operator) -> None:
         outputs = node.outputs()
         if operator.same_shape:
-            for source, target in itertools.permutations([*node.inputs[:3], *outputs], 2):
-                self._learn_shape(target, self.shapes.get(source), node)
-            for target in node.inputs[3:]:
-                self._learn_shape(outputs[0], self.shapes.get(target), node)
-                self._learn_shape(target, self.shapes.get(outputs[0]), node)
+            for entry in (*node.inputs, *outputs[1:]):
+                self._learn_shape(outputs[0], self.shapes.get(entry), node)
+            for entry in (*node.inputs, *outputs[1:]):
+                self._learn_shape(entry, self.shapes.get(outputs[0]), node)
         for position, sized in self._sized_by_rule(node, operator, [self._symbolic(x) for x in node.inputs]).items():
             self._learn_shape(node.inputs[position], sized, node)
         if any(entry not in self.shapes for entry in node.inputs):
@@ -232,7 +232,8 @@ class Inference:
         dtypes = self._guess_dtypes(node, operator)
         for entry, dtype in zip(node.inputs, dtypes):
             self._learn_dtype(entry, dtype)
-        found = self._probe(node, operator, dtypes)
+        signature = (operator, *node.given.items(), *map(self.shapes.get, node.inputs), *dtypes)
+        found = self._probed.get(signature) or self._probed.setdefault(signature, self._probe(node, operator, dtypes))
         declared = getattr(node.parsed, "dtype", None)
         fallback = declared if declared is not None else [*dtypes, float32][0]
         for entry, dtype in zip(outputs, found or itertools.repeat(fallback)):

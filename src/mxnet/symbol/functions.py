@@ -86,19 +86,25 @@ def _create(operator_name: str, dtype: Any, **attributes: Any) -> Symbol:
     return apply(operator_name, Symbol, dtype=np.float32 if dtype is None else dtype, **attributes)
 
 
+def _filled(operator_name: str, shape: Any, dtype: Any, **attributes: Any) -> Symbol:
+    if isinstance(shape, (tuple, list)) and not state.mode.np_shape:  # -1 is unknown under either convention
+        shape = tuple(0 if extent == -1 else extent for extent in shape)
+    return _create(operator_name, dtype, shape=shape, **attributes)
+
+
 def zeros(shape: Any, dtype: Any = None, **kwargs: Any) -> Symbol:
     """Zeros. An extent that is left unknown is inferred from how they are used."""
-    return _create("_zeros", dtype, shape=shape, **kwargs)
+    return _filled("_zeros", shape, dtype, **kwargs)
 
 
 def ones(shape: Any, dtype: Any = None, **kwargs: Any) -> Symbol:
     """Ones. An extent that is left unknown is inferred from how they are used."""
-    return _create("_ones", dtype, shape=shape, **kwargs)
+    return _filled("_ones", shape, dtype, **kwargs)
 
 
 def full(shape: Any, val: float, dtype: Any = None, **kwargs: Any) -> Symbol:
     """`val` in every element."""
-    return _create("_full", dtype, shape=shape, value=val, **kwargs)
+    return _filled("_full", shape, dtype, value=val, **kwargs)
 
 
 def eye(N: int, M: int = 0, k: int = 0, dtype: Any = None, **kwargs: Any) -> Symbol:
