@@ -1,5 +1,7 @@
 """`mx.io`: iterators over batches."""
 
+from mxnet.io.arrays import NDArrayIter
 from mxnet.io.io import DataBatch, DataDesc, DataIter
-
-__all__ = ["DataBatch", "DataDesc", "DataIter"]
+from mxnet.io.streams import MXDataIter
+from mxnet.io.tables import CSVIter, LibSVMIter, MNISTIter
+from mxnet.io.wrappers import PrefetchingIter, ResizeIter
