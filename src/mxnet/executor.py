@@ -12,18 +12,18 @@ from typing import Any
 import numpy as np
 
 from glueball.core import autodiff
-from glueball.core.dtypes import float32
+from glueball.core.dtypes import float32, is_float
 from glueball.core.graph import ancestors
 from glueball.core.primitives.custom import HOST_CALL
 from glueball.graph.inference import Inference
 from glueball.graph.lowering import lower
-from glueball.graph.rewrites import merge_equal_nodes
 from glueball.graph.node import Entry, Node, post_order
+from glueball.graph.rewrites import merge_equal_nodes, rewrite
 from glueball.ops.context import Mode, Trace
-from glueball.runtime.dispatch import placeholders
 from glueball.runtime.array import Array
 from glueball.runtime.backward import backward
 from glueball.runtime.compiled_graph import CompiledGraph
+from glueball.runtime.dispatch import placeholders
 from glueball.runtime.state import state
 from glueball.runtime.tape import live_entry, mark_variable
 from mxnet.base import MXNetError
@@ -113,12 +113,22 @@ class Executor:
             if not self._graph.is_dynamic:
                 specs = self._graph.program_for(self._arrays, device_of(self._ctx)).specs
                 return [(spec.shape, spec.dtype) for spec in specs]
-            given = list(zip(self._graph.variables, self._arrays))
-            found = Inference(self._graph.heads, state.mode).solve(
-                {node: array.shape for node, array in given}, {node: array._spec.dtype for node, array in given}
-            )
+        found = self._infer()
         shapes = [tuple(extent or 0 for extent in found.shapes.get(head, (0,))) for head in self._graph.heads]
         return [(shape, found.dtypes.get(head, float32)) for shape, head in zip(shapes, self._graph.heads)]
+
+    def _infer(self) -> Inference:
+        given = list(zip(self._graph.variables, self._arrays))
+        return Inference(self._graph.heads, Mode(False, self._np_shape)).solve(
+            {node: array.shape for node, array in given}, {node: array._spec.dtype for node, array in given}
+        )
+
+    @functools.cached_property
+    def _stepwise_graph(self) -> CompiledGraph:
+        """An operator that runs alone cannot ask its consumers for a shape, so those are written in first."""
+        found = self._infer()
+        heads = rewrite(self._graph.heads, lambda node, inputs: None if inputs else found.completed(node).outputs())
+        return CompiledGraph(heads, self._graph.variables)
 
     @contextmanager
     def _own_state(self, recording: bool, training: bool) -> Iterator[None]:
@@ -160,7 +170,7 @@ class Executor:
         with self._own_state(recording, is_train):
             arrays = self._tracked() if recording else self._arrays
             if self._monitor or self._graph.is_dynamic:
-                results = self._graph.run_stepwise(arrays, NDArray, self._monitor, device)
+                results = self._stepwise_graph.run_stepwise(arrays, NDArray, self._monitor, device)
             else:
                 results = self._graph(arrays, NDArray, None if recording else self.outputs, device)
         self._keep(results)
@@ -185,13 +195,13 @@ class Executor:
     def backward(self, out_grads: Any = None, is_train: bool = True) -> None:
         """Fill `grad_arrays`, from the outputs' gradients: an array, a list or a dict. Those left out are ones.
 
-        The gradient is that of the last `forward`, in the mode that it ran in.
+        The gradient is that of the last `forward`, in the mode that it ran in. If there was none, it runs now.
         """
-        gradients = self._head_gradients(out_grads)
         if not self._wants_gradients:
             return
         if not self._has_run:
-            raise MXNetError("backward needs a forward before it")
+            self.forward(is_train)
+        gradients = self._head_gradients(out_grads)
         with self._own_state(recording=True, training=False):
             if self._recorded is None:
                 self._recorded = self._graph(self._tracked(), NDArray, None, device_of(self._ctx))
@@ -210,6 +220,10 @@ class Executor:
             del gradients[len(self.outputs) :]
         if not all(gradient is None or isinstance(gradient, NDArray) for gradient in gradients):
             raise TypeError("the gradients of the outputs must be NDArrays")
+        for index, (gradient, output) in enumerate(zip(gradients, self.outputs)):
+            # No gradient passes through an output such as shape_array's, and MXNet takes any array for one.
+            if gradient is not None and gradient.shape != output.shape and not is_float(output._spec.dtype):
+                gradients[index] = zeros(output.shape, output.dtype, self._ctx)
         return gradients + [None] * (len(self.outputs) - len(gradients))
 
     def set_monitor_callback(self, callback: Callable[[bytes, NDArray], Any], monitor_all: bool = False) -> None:

@@ -129,6 +129,21 @@ def test_a_monitor_sees_each_operator_and_gradients_still_flow():
     assert values(executor.grad_arrays[0]) == [[2]]
 
 
+@pytest.mark.parametrize("monitored", [False, True])
+@pytest.mark.parametrize("shape", [(), (0, 3)])
+def test_constants_take_their_shape_from_their_use(shape, monitored):
+    executor = (sym.ones(shape) + sym.var("x")).simple_bind(CPU, x=(2, 3))
+    if monitored:
+        executor.set_monitor_callback(lambda name, array: None)
+    assert values(*executor.forward()) == [[[1, 1, 1]] * 2]
+
+
+def test_backward_runs_a_first_forward():
+    executor = product().bind(CPU, [nd.array([2]), nd.array([3])], [nd.zeros(1), nd.zeros(1)])
+    executor.backward()
+    assert values(*executor.grad_arrays, *executor.outputs) == [[3], [2], [6]]
+
+
 def test_outputs_whose_shape_depends_on_values():
     graph = sym.contrib.boolean_mask(sym.var("x"), sym.var("keep")) * 2
     executor = graph.bind(CPU, [nd.array([1, 2, 3]), nd.array([1, 0, 1])], {"x": nd.zeros(3)})
@@ -153,8 +168,6 @@ def test_misuse_is_refused_and_changes_nothing():
     with pytest.raises(mx.MXNetError, match="cannot infer the shapes of x, fc_weight"):
         layer().simple_bind(CPU, y=(1, 2))
     executor = product().simple_bind(CPU, a=(2,))
-    with pytest.raises(mx.MXNetError, match="needs a forward"):
-        executor.backward()
     with pytest.raises(ValueError, match=r"b was bound with shape \(2,\)"):
         executor.forward(a=nd.ones(2), b=nd.ones(3))
     with pytest.raises(ValueError, match="no argument named 'c'"):

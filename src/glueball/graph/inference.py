@@ -17,10 +17,18 @@ from glueball.graph.node import Entry, Node, post_order
 from glueball.ops import Operator
 from glueball.ops.attributes import literal
 from glueball.ops.context import Mode, Trace, tracing
+from glueball.ops.record import NUMPY_PREFIXES
 
 PartialShape = tuple[int | None, ...]  # None is an unknown extent; an unknown rank has no shape at all
 
 _PROBED_RANKS = (2, 1, 3, 4, 5)
+
+
+def has_open_rank(node: Node, mode: Mode) -> bool:
+    """Without 0-d arrays, `zeros(())` and its like take their whole shape from their consumers."""
+    if node.inputs or mode.np_shape or node.operator is None or node.operator.name.startswith(NUMPY_PREFIXES):
+        return False
+    return getattr(node.parsed, "shape", None) == ()
 
 
 class Inference:
@@ -69,6 +77,13 @@ class Inference:
         if shape is None or (not self.mode.np_shape and not shape):
             return None
         return tuple(int(extent) if extent >= (0 if self.mode.np_shape else 1) else None for extent in shape)
+
+    def completed(self, node: Node) -> Node:
+        """A node that makes an array from nothing, with what was inferred in its `shape` attribute."""
+        shape, inferred = getattr(node.parsed, "shape", None), self.shapes.get(Entry(node))
+        if node.inputs or shape is None or inferred is None or None in inferred or inferred == shape:
+            return node
+        return Node(node.operator, node.name, node.attrs | {"shape": str(inferred)})
 
     def default_dtypes(self, dtype: DType) -> None:
         """Give `dtype` to the first variable that has none, infer what follows, and so on to the last."""
@@ -145,7 +160,7 @@ class Inference:
                 self._learn_shape(entry, self.shapes.get(outputs[0]), node)
         for position, sized in self._sized_by_rule(node, operator, [self._symbolic(x) for x in node.inputs]).items():
             self._learn_shape(node.inputs[position], sized, node)
-        if any(entry not in self.shapes for entry in node.inputs):
+        if has_open_rank(node, self.mode) or any(entry not in self.shapes for entry in node.inputs):
             return
         shapes: list[Any] = [self._symbolic(entry) for entry in node.inputs]
         free: list[Extent] = []

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from glueball.core.errors import MXNetError
 from glueball.core.extents import UnknownExtent, is_known
 from glueball.core.tensor import Tensor
-from glueball.graph.inference import Inference
+from glueball.graph.inference import Inference, has_open_rank
 from glueball.graph.node import Entry, Node, post_order
 from glueball.ops.context import Trace
 
@@ -38,23 +38,23 @@ def lower(heads: Sequence[Entry], arguments: Mapping[Node, Tensor], trace: Trace
         shapes = {node: tensor.shape for node, tensor in arguments.items()}
         dtypes = {node: tensor.dtype for node, tensor in arguments.items()}
         inference = Inference(heads, trace.mode).solve(shapes, dtypes, with_dtypes=False)
-        return _lower(heads, arguments, trace, inference.free_extents)
+        return _lower(heads, arguments, trace, inference)
 
 
 def _lower(
     heads: Sequence[Entry],
     arguments: Mapping[Node, Tensor],
     trace: Trace,
-    free_extents: Mapping[Node, Mapping[int, int]] | None,
+    inference: Inference | None,
 ) -> Lowered:
     values: dict[Node, list[Tensor]] = {}
     updates: dict[Node, Tensor] = {}
     deferred: dict[Node, Deferred] = {}
 
     def next_free_extent() -> int:
-        if free_extents is None:
+        if inference is None:
             raise _NeedsInference
-        extent = free_extents.get(node, {}).get(next(asked))
+        extent = inference.free_extents.get(node, {}).get(next(asked))
         if extent is None and not all(is_known(*tensor.shape) for tensor in arguments.values()):
             raise UnknownExtent(node.name)  # a subgraph whose owner is still being inferred
         if extent is None:
@@ -75,7 +75,12 @@ def _lower(
                 for position in node.mutated_positions():
                     if node.inputs[position].node in deferred:
                         inputs[position] = deferred[node.inputs[position].node].value
-            values[node], changes = node.operator.trace(trace, inputs, node.parsed, node.name)
+            attributes = node.parsed
+            if not inputs and has_open_rank(node, trace.mode):
+                if inference is None:
+                    raise _NeedsInference
+                attributes = inference.completed(node).parsed
+            values[node], changes = node.operator.trace(trace, inputs, attributes, node.name)
             for position, value in changes.items():
                 target = node.inputs[position].node
                 if target.operator is None and late:

@@ -26,7 +26,8 @@ def step_results(returned: Any, kind: type, state_count: int) -> tuple[Any, Any]
     """The outputs and the new states that a loop's body returned. None stands for no outputs or no states."""
     if not (isinstance(returned, (list, tuple)) and len(returned) == 2):
         raise TypeError("a loop's body must return a pair: its outputs and the new states")
-    outputs, states = ([] if part is None else part for part in returned)
+    outputs: Any = [] if returned[0] is None else returned[0]
+    states: Any = [] if returned[1] is None else returned[1]
     if (count := len(leaves(states, kind, "a loop's new states"))) != state_count:
         raise ValueError(f"a loop's body was given {state_count} states, but returned {count}")
     return outputs, states
