@@ -14,6 +14,8 @@ TILE = 4096  # inner elements in one piece of work
 COLUMN_TILE = 1024  # so that the partial results stay in the first-level cache
 COLUMN_PIECES = 32
 SHORT_INNER = 8
+CACHE_LINE = 16  # elements
+STRIP = 16
 
 
 def _merged(domain: Domain, axes: Sequence[int], strides: Sequence[Strides]) -> list[Axis]:
@@ -40,6 +42,20 @@ def column_splits(domain: Domain) -> int:
     return -(-rows // -(-rows // wanted))
 
 
+def _map_geometry(axes: Sequence[Axis], still: Axis) -> Geometry:
+    *outer, inner = axes
+    if outer and inner.extent < SHORT_INNER <= outer[-1].extent // 2:  # strided vectors beat scalars
+        outer[-1], inner = inner, outer[-1]
+        return Geometry((*outer[:-1], *_tiled(inner, COLUMN_TILE), outer[-1]), (), inner, COLUMN_TILE, 1)
+    for operand, stride in enumerate(inner.strides):
+        # A transposed operand touches a cache line for each element. Narrow strips use the rest of each line in time.
+        across = next((at for at, axis in enumerate(outer) if abs(axis.strides[operand]) == 1), None)
+        if abs(stride) >= CACHE_LINE and across is not None:
+            along = outer.pop(across)
+            return Geometry((*outer, *_tiled(inner, STRIP), along), (), inner, STRIP, 1)
+    return Geometry((*outer, *_tiled(inner, TILE)) or (still,), (), inner, TILE, 1)
+
+
 def geometry_for(domain: Domain, strides: Sequence[Strides], partials: Sequence[int] = ()) -> Geometry:
     """`partials` are the operands that hold one result for each piece of a split reduction."""
     moving = [axis for axis in domain.order if domain.shape[axis] != 1]
@@ -51,11 +67,7 @@ def geometry_for(domain: Domain, strides: Sequence[Strides], partials: Sequence[
 
     still = Axis(1, (0,) * len(strides))
     if domain.mode is Mode.MAP:
-        *outer, inner = kept or [still]
-        if outer and inner.extent < SHORT_INNER <= outer[-1].extent // 2:  # strided vectors beat scalars
-            outer[-1], inner = inner, outer[-1]
-            return Geometry((*outer[:-1], *_tiled(inner, COLUMN_TILE), outer[-1]), (), inner, COLUMN_TILE, 1)
-        return Geometry((*outer, *_tiled(inner, TILE)) or (still,), (), inner, TILE, 1)
+        return _map_geometry(kept or [still], still)
     if domain.mode is Mode.ROWS:
         *middle, inner = reduced
         return Geometry(tuple(kept) or (still,), tuple(middle), inner, inner.extent, size_of(a.extent for a in middle))

@@ -61,9 +61,7 @@ class Layout:
         return node
 
     def _copy(self, source: Tensor, order: Order) -> Tensor:
-        # Both directions of a transposing copy run best with the channels innermost.
-        plain = dense_strides(source.shape, order) == dense_strides(source.shape)
-        return self._store(COPY.bind(source), order, self._followed(source, [source]) if plain else order)
+        return self._store(COPY.bind(source), order)  # in its own order: scattered loads cost less than stores
 
     def _shared_copy(self, source: Tensor, order: Order) -> Tensor:
         if (source, order) not in self._copies:

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from glueball.compiler import memory
+from glueball.compiler.depthwise import expand_depthwise
 from glueball.compiler.epilogue import attach_epilogues, epilogue_of, transpose_products
 from glueball.compiler.fusion import Cluster, Fusion
 from glueball.compiler.kernels import copy_launch, kernel_launches, scatter_launch
@@ -26,6 +27,7 @@ from glueball.core.tensor import Kind, Tensor
 def choose_library_calls(graph: Graph, stable: Sequence[int], target: Target) -> Graph:
     """The graph with each library call in its final form: epilogue attached, and weights packed by a node."""
     graph = drop_empty(graph) if any(0 in node.shape for node in (*graph.inputs, *graph.nodes)) else graph
+    graph = expand_depthwise(graph)
     if not any(map(target.has_library_call, graph.nodes)):
         return graph
     graph = transpose_products(graph)
@@ -116,22 +118,35 @@ class _Planner:
             "host", members, [HostLaunch(list(map(self.view, node.inputs)), results, node.origin, node, members)]
         )
 
-    def copy_into(self, source: Tensor, node: Tensor, starts: Sequence[int] = (), steps: Sequence[int] = ()) -> Launch:
+    def copy_into(self, source: View, node: Tensor, starts: Sequence[int] = (), steps: Sequence[int] = ()) -> Launch:
         """Copy `source` into a region of `node`."""
         whole = self.view(node)
         offset, strides = through_region(0, whole.strides, starts, source.shape, steps or (1,) * node.ndim)
         region = whole._replace(shape=source.shape, strides=strides, offset=offset)
-        return copy_launch(self.view(source), region, self.layout.loop_orders[node], node.origin)
+        return copy_launch(source, region, self.layout.loop_orders[node], node.origin)
 
     def assembling_copies(self, node: Tensor) -> list[Launch]:
         if node.primitive is OVERWRITE:
             base, patch = node.inputs
-            return [self.copy_into(base, node), *([self.copy_into(patch, node, **node.params)] if patch.size else [])]
+            launches = [self.copy_into(self.view(base), node)]
+            if self.layout.places[base].root.size == 1 and patch.size and set(node.params["steps"]) == {1}:
+                launches = self.fill_borders(node)
+            return [*launches, *([self.copy_into(self.view(patch), node, **node.params)] if patch.size else [])]
         axis = node.params["axis"]
         starts = itertools.accumulate((part.shape[axis] for part in node.inputs), initial=0)
         return [
-            self.copy_into(part, node, (0,) * axis + (start,)) for part, start in zip(node.inputs, starts) if part.size
+            self.copy_into(self.view(part), node, (0,) * axis + (start,)) for part, start in zip(node.inputs, starts) if part.size
         ]
+
+    def fill_borders(self, node: Tensor) -> list[Launch]:
+        """Padding: only what lies around the patch gets the constant."""
+        (base, patch), starts, launches = node.inputs, node.params["starts"], []
+        for axis, (start, count) in enumerate(zip(starts, patch.shape)):
+            for low, high in ((0, start), (start + count, node.shape[axis])):
+                if low < high:
+                    slab = self.view(base)._replace(shape=(*patch.shape[:axis], high - low, *node.shape[axis + 1 :]))
+                    launches.append(self.copy_into(slab, node, (*starts[:axis], low)))
+        return launches
 
     def scattering(self, node: Tensor) -> list[Launch]:
         result, (updates, indices) = self.view(node), map(self.view, node.inputs)
@@ -146,7 +161,7 @@ class _Planner:
         reads = [self.view(source) for source in node.inputs[: len(node.inputs) - residual]]
         size = self.target.scratch_bytes(node, [view.strides for view in reads])
         call = LibraryLaunch(reads, [self.view(node), View(Buffer(size), uint8, (size,), (1,))], node.origin, node)
-        return [self.copy_into(node.inputs[-1], node), call] if residual else [call]
+        return [self.copy_into(self.view(node.inputs[-1]), node), call] if residual else [call]
 
     def describe(self, steps: Sequence[Step]) -> None:
         """Note each step's operators, views included, and why the steps that feed it are apart from it."""
