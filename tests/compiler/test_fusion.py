@@ -137,7 +137,7 @@ def test_bias_norm_activation_and_residual_ride_on_convolutions():
 def test_resnet_is_library_calls_between_one_transpose_and_the_pooling():
     net = mx.gluon.model_zoo.vision.resnet18_v1()
     net.initialize()
-    kinds = [step.kind for step in glueball.explain(net, mx.nd.ones((1, 3, 64, 64))).steps]
+    kinds = [step.kind for step in glueball.explain(net, mx.nd.ones((1, 3, 16, 16))).steps]
     assert (kinds.count("library"), kinds.count("fused"), kinds.count("host")) == (22, 2, 0)
 
 

@@ -5,7 +5,11 @@ import random
 import numpy as np
 import pytest
 
+import glueball
+import mxnet as mx
+from glueball.compiler import winograd
 from support.blocks import run_on
+from support.routes import forced_route
 
 
 def assert_routes_agree(function, *shapes):
@@ -75,3 +79,24 @@ def test_a_relu_on_a_library_call_treats_every_value_as_the_interpreter_does(val
     values = np.full((1, 8, 4, 4), value, "float32"), np.ones((16, 8), "float32")
     for want, got in zip(run_on("never", layers, *values), run_on("always", layers, *values)):
         np.testing.assert_allclose(got, want, rtol=1e-6)
+
+
+@pytest.mark.parametrize("tile", [2, 4])
+@pytest.mark.parametrize(("batch", "space", "pad"), [(1, (14, 9), 1), (3, (7, 8), 0), (2, (5, 3), 2), (5, (1, 1), 1)])
+def test_winograd(monkeypatch, tile, batch, space, pad):
+    def layer(F, x, w, b):
+        return F.Convolution(x, w, b, kernel=(3, 3), pad=(pad, pad), num_filter=21)
+
+    monkeypatch.setattr(winograd, "_tile_size", lambda node, fixed: tile if "window" in node.params else None)
+    assert_routes_agree(layer, (batch, 37, *space), (21, 37, 3, 3), (21,))
+
+
+def test_a_wide_layer_takes_winograd_and_stays_accurate():
+    net, x = mx.gluon.nn.Conv2D(70, 3, padding=1), mx.nd.random.normal(shape=(2, 64, 28, 28))
+    net.initialize()
+    with forced_route("never"):
+        want = net(x).asnumpy()
+    with forced_route("always"):
+        net.hybridize()
+        assert "tiling" in str(glueball.explain(net, x))
+        np.testing.assert_allclose(net(x).asnumpy(), want, rtol=0, atol=5e-6 * np.abs(want).max())

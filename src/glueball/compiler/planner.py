@@ -9,13 +9,14 @@ from glueball.compiler import memory
 from glueball.compiler.depthwise import expand_depthwise
 from glueball.compiler.epilogue import attach_epilogues, epilogue_of, transpose_products
 from glueball.compiler.fusion import Cluster, Fusion
-from glueball.compiler.kernels import copy_launch, kernel_launches, scatter_launch
+from glueball.compiler.kernels import copy_launch, kernel_launches, scatter_launch, transform_launch
 from glueball.compiler.layout import Layout
 from glueball.compiler.motion import drop_empty, duplicate_cheap_values, hoist_views, sink_squeezes
 from glueball.compiler.plan import CONSTANTS, FIRST_INPUT, Buffer, HostLaunch, Launch, LibraryLaunch, Plan, Step, View
 from glueball.compiler.split import fixed_tensors
-from glueball.compiler.strides import Strides, order_of, through_region
+from glueball.compiler.strides import Strides, normalized, order_of, reshaped_strides, through_region
 from glueball.compiler.target import Target
+from glueball.compiler.winograd import TO_POINTS, TO_TILES, expand_winograd
 from glueball.core.dtypes import boolean, float16, uint8
 from glueball.core.graph import Graph
 from glueball.core.primitives.indexing import GATHER, SCATTER_ADD, SCATTER_ROWS
@@ -28,6 +29,7 @@ def choose_library_calls(graph: Graph, stable: Sequence[int], target: Target) ->
     """The graph with each library call in its final form: epilogue attached, and weights packed by a node."""
     graph = drop_empty(graph) if any(0 in node.shape for node in (*graph.inputs, *graph.nodes)) else graph
     graph = expand_depthwise(graph)
+    graph = expand_winograd(graph, fixed_tensors(graph, stable))
     if not any(map(target.has_library_call, graph.nodes)):
         return graph
     graph = transpose_products(graph)
@@ -109,6 +111,8 @@ class _Planner:
             return Step("fused", members, list(launches))
         if node.primitive in (CONCATENATE, OVERWRITE):
             return Step("fused", members, self.assembling_copies(node))
+        if node.primitive in (TO_POINTS, TO_TILES):
+            return Step("fused", members, [self.tile_transform(node)])
         if node.primitive in (SCATTER_ADD, SCATTER_ROWS) and node.dtype not in (boolean, float16):
             return Step("fused", members, self.scattering(node))
         if self.target.has_library_call(node):
@@ -135,7 +139,9 @@ class _Planner:
         axis = node.params["axis"]
         starts = itertools.accumulate((part.shape[axis] for part in node.inputs), initial=0)
         return [
-            self.copy_into(self.view(part), node, (0,) * axis + (start,)) for part, start in zip(node.inputs, starts) if part.size
+            self.copy_into(self.view(part), node, (0,) * axis + (start,))
+            for part, start in zip(node.inputs, starts)
+            if part.size
         ]
 
     def fill_borders(self, node: Tensor) -> list[Launch]:
@@ -148,11 +154,34 @@ class _Planner:
                     launches.append(self.copy_into(slab, node, (*starts[:axis], low)))
         return launches
 
+    def tile_transform(self, node: Tensor) -> Launch:
+        """Loops over (batch, grid, channels), with one operand for each element of a tile and for each point."""
+        matrix, step, grid = node.params["matrix"], node.params["step"], node.params["grid"]
+        forward = node.primitive is TO_POINTS
+        image, points = (self.view(node.inputs[0]), self.view(node))[:: 1 if forward else -1]
+        size, count = (len(matrix[0]), len(matrix))[:: 1 if forward else -1]
+        shape, (sample, channel, down, across) = (image.shape[0], *grid, image.shape[1]), image.strides
+        in_image = image._replace(shape=shape, strides=normalized(shape, (sample, down * step, across * step, channel)))
+        in_points = points._replace(
+            shape=shape, strides=reshaped_strides(points.shape[1:], points.strides[1:], shape) or ()
+        )
+        tile = [
+            [in_image._replace(offset=image.offset + i * down + j * across) for j in range(size)] for i in range(size)
+        ]
+        at_points = [
+            [in_points._replace(offset=points.offset + (i * count + j) * points.strides[0]) for j in range(count)]
+            for i in range(count)
+        ]
+        factors = {value: self.constant(value, node) for row in matrix for value in row}
+        return transform_launch(*(tile, at_points)[:: 1 if forward else -1], matrix, factors, node.origin)
+
+    def constant(self, value: float, like: Tensor) -> View:
+        return View(self.buffer(constant(value, like.dtype)), like.dtype, (), ())
+
     def scattering(self, node: Tensor) -> list[Launch]:
         result, (updates, indices) = self.view(node), map(self.view, node.inputs)
-        zero = View(self.buffer(constant(0, node.dtype)), node.dtype, (), ())
         indices = indices._replace(strides=indices.strides + (0,) * (node.ndim - len(indices.shape)))  # of whole rows
-        clear = copy_launch(zero, result, self.layout.loop_orders[node], node.origin)
+        clear = copy_launch(self.constant(0, node), result, self.layout.loop_orders[node], node.origin)
         scatter = scatter_launch(updates, indices, result, node.params.get("axis", 0), node.origin)
         return [clear, scatter] if node.inputs[0].size else [clear]
 
@@ -189,4 +218,6 @@ class _Planner:
                 return f"{step.nodes[0].primitive.name} {role}"
         if source.kind is Kind.VIEW:
             return f"a {source.primitive.name} between them reads the value from memory"
-        return self.fusion.refusals.get((source, node), "joining, overwriting and scattering work on arrays in memory")
+        return self.fusion.refusals.get(
+            (source, node), "joining, padding, scattering and tiling work on arrays in memory"
+        )
