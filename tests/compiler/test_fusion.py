@@ -134,10 +134,11 @@ def test_bias_norm_activation_and_residual_ride_on_convolutions():
 
 
 @needs_onednn
-def test_resnet_is_library_calls_between_one_transpose_and_the_pooling():
+def test_resnet_is_library_calls_between_one_transpose_and_the_pooling(monkeypatch):
+    monkeypatch.setattr("glueball.compiler.winograd.WORTHWHILE", 0)
     net = mx.gluon.model_zoo.vision.resnet18_v1()
     net.initialize()
-    kinds = [step.kind for step in glueball.explain(net, mx.nd.ones((1, 3, 16, 16))).steps]
+    kinds = [step.kind for step in glueball.explain(net, mx.nd.ones((1, 3, 64, 64))).steps]
     assert (kinds.count("library"), kinds.count("fused"), kinds.count("host")) == (22, 2, 0)
 
 

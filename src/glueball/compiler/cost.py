@@ -37,6 +37,8 @@ def _work(node: Tensor) -> int:
         return 0
     if node.primitive is SCAN:
         loop = node.params["loop"]
+        if any(inner.primitive is BRANCH for inner in loop.step.nodes):  # a while loop, which may end at once
+            return work(loop.step)
         return work(loop.step) * node.inputs[loop.carries].shape[0]
     if node.primitive is BRANCH:
         return max(map(work, node.params["choice"].arms))

@@ -126,6 +126,7 @@ def _divide(dividend: Extent, divisor: Extent) -> Extent:
 
 class _Learning(threading.local):
     facts: dict[Dim, int] | None = None
+    open_equations: Any = None  # differences of two unknown extents that must be 0
 
 
 _learning = _Learning()
@@ -134,11 +135,20 @@ _learning = _Learning()
 @contextmanager
 def learning() -> Iterator[dict[Dim, int]]:
     """Collect the unknowns that `agree` pins down. This is how inference sizes an operator's inputs."""
-    outer, _learning.facts = _learning.facts, {}
+    outer = _learning.facts, _learning.open_equations
+    facts: dict[Dim, int] = {}
+    _learning.facts, _learning.open_equations = facts, []
     try:
-        yield _learning.facts
+        yield facts
+        for difference in _learning.open_equations if facts else ():
+            rest = sum(
+                factor * math.prod(facts.get(dim, dim) for dim in map(Dim.named, names))
+                for names, factor in _terms(difference).items()
+            )
+            if isinstance(rest, Dim) and (solution := rest.solve(0)):
+                facts[solution[0]] = solution[1]
     finally:
-        _learning.facts = outer
+        _learning.facts, _learning.open_equations = outer
 
 
 def is_known(*extents: Extent) -> bool:
@@ -152,8 +162,11 @@ def agree(first: Extent, second: Extent, rule: str) -> Extent:
     if not isinstance(second, Dim):
         if first != second:
             raise MXNetError(f"{rule}, but {first} is not {second}")
-    elif _learning.facts is not None and not isinstance(first, Dim) and (solution := second.solve(first)):
-        _learning.facts[solution[0]] = solution[1]
+    elif _learning.facts is not None:
+        if isinstance(first, Dim):
+            _learning.open_equations.append(first - second)
+        elif solution := second.solve(first):
+            _learning.facts[solution[0]] = solution[1]
     return first
 
 

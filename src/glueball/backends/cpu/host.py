@@ -35,7 +35,9 @@ def _with_inner_plans(node: Tensor, compile_inner: Compile) -> Callable[..., Any
     if node.primitive is SCAN:
         return functools.partial(evaluator(node), step=compile_inner(node.params["loop"].step))
     if node.primitive is BRANCH:
-        return functools.partial(evaluator(node), arms=list(map(compile_inner, node.params["choice"].arms)))
+        planned = functools.cache(compile_inner)  # at the first call, since many arms never run
+        arms = [functools.partial(lambda arm, inputs: planned(arm)(inputs), arm) for arm in node.params["choice"].arms]
+        return functools.partial(evaluator(node), arms=arms)
     return evaluator(node)
 
 
