@@ -146,3 +146,14 @@ def test_a_gradient_without_rows_changes_nothing():
     weight = mx.nd.ones((5, 2))
     mx.optimizer.get_updater(mx.optimizer.Adam(wd=1))(0, sparse.zeros("row_sparse", (5, 2)), weight)
     assert (weight.asnumpy() == 1).all()
+
+
+def test_a_row_sparse_parameter_trains_through_the_rows_that_it_hands_out():
+    weight = gluon.Parameter("weight", shape=(4, 3), stype="row_sparse", grad_stype="row_sparse")
+    weight.initialize("ones")
+    trainer, words = gluon.Trainer([weight], "sgd", {"learning_rate": 1, "wd": 0.5}), mx.nd.array([0, 2, 2])
+    with mx.autograd.record():
+        vectors = mx.nd.Embedding(words, weight.row_sparse_data(words), input_dim=4, output_dim=3, sparse_grad=True)
+    vectors.backward()
+    trainer.step(1)
+    assert weight.row_sparse_data(mx.nd.arange(4)).asnumpy()[:, 0].tolist() == [-0.5, 1, -1.5, 1]

@@ -177,3 +177,16 @@ def test_loading_states_executes_nothing_and_keeps_the_trainer_whole(tmp_path):
             trainer.load_states(tmp_path / "states")
     assert not (tmp_path / "made").exists()
     assert trainer._updaters[0].get_states(True) == whole
+
+
+@pytest.mark.parametrize("contexts", [[mx.cpu(1)], TWO])
+def test_states_and_counts_follow_parameters_to_other_contexts(contexts):
+    stays, moves = parameter(), parameter()
+    trainers = [gluon.Trainer([one], "adam", {"learning_rate": 0.1}) for one in (stays, moves)]
+    train(trainers[0], stays, 4)
+    train(trainers[1], moves, 2)
+    moves.reset_ctx(contexts)
+    for _ in range(2):
+        backward(moves, factors=[1 / len(contexts)] * 2)
+        trainers[1].step(1)
+    assert [value(moves, ctx) for ctx in contexts] == [value(stays)] * len(contexts)

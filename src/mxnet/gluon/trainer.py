@@ -134,7 +134,7 @@ class Trainer:
                 )
             if len(stale) < len(arrays):
                 due.append((index, arrays, leaves))
-        if due and len(due[0][1]) != len(self._updaters):  # after `reset_ctx`
+        if due and [array.context for array in due[0][1]] != self._contexts:  # after `reset_ctx`
             self._contexts, states = self._check_contexts(), self._updaters[0].get_states()
             self._updaters = self._restored(states)
         return due
