@@ -43,7 +43,7 @@ def prepare(operator: Operator, given: dict[str, Any]) -> tuple[Call, list[np.nd
     """The call for these attributes, and the values of its scalars."""
     scalars = []
     if operator.scalars:
-        given, kinds = dict(given), []
+        given = dict(given)
         for name in operator.scalars:
             value = given.get(name)
             if type(value) is not float:
@@ -52,14 +52,12 @@ def prepare(operator: Operator, given: dict[str, Any]) -> tuple[Call, list[np.nd
                     raise MXNetError(f"{operator.name}: the attribute {name!r} is required")
             scalars.append(np.array(value, int64 if type(value) is int else float64))
             given[name] = type(value)(0)
-            kinds.append(type(value))
-        key: tuple[Any, ...] = (operator, *given.items(), *kinds)
-    else:
-        key = (operator, *given.items())
+    key = (operator, *given.items(), *map(type, given.values()))  # 1 equals 1.0, but may give another dtype
     try:
         call = _calls.get(key)
     except (TypeError, ValueError):  # a list or a NumPy array among the values
-        key = (operator, *vars(operator.parse(given)).items(), *[scalar.dtype for scalar in scalars])
+        parsed = vars(operator.parse(given))
+        key = (operator, *parsed.items(), *map(type, parsed.values()))
         call = None
     return call or _calls.fill(key, lambda: Call(operator, given)), scalars
 

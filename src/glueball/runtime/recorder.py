@@ -136,7 +136,8 @@ class Recorder:
         specs = self._result_specs(call, inputs, device)
         operator = call.operator
         entries = [self.entry_of(array) for array in inputs]
-        node = Node(operator, self.namer(name, operator.name.lower()), _texts(call, scalars, len(inputs)), entries)
+        texts, subgraphs = _texts(call, scalars, len(inputs)), call.given.get("subgraphs", ())
+        node = Node(operator, self.namer(name, operator.name.lower()), texts, entries, subgraphs)
         if any(entries[position].node.operator is not None for position in node.mutated_positions()):
             self.refuse(f"has {call} update an array that it computed")
         if out is not None:
@@ -191,7 +192,8 @@ def _texts(call: Call, scalars: Sequence[np.ndarray], input_count: int) -> dict[
     texts = {
         key: to_text(value)
         for key, value in call.with_scalars(scalars).items()
-        if value is not None or (key in operator.attributes and parsed[key] != operator.attributes[key].default)
+        if key != "subgraphs"
+        and (value is not None or (key in operator.attributes and parsed[key] != operator.attributes[key].default))
     }
     if operator.count_attribute:
         texts.setdefault(operator.count_attribute, str(input_count))
