@@ -44,7 +44,7 @@ def keys(count, masks=True):
 
 def with_arrays(key):
     """The key with its NumPy index arrays as float32 NDArrays, the way that MXNet programs hold indices."""
-    return tuple(mx.nd.array(item) if getattr(item, "dtype", bool) != bool else item for item in key)
+    return tuple(mx.nd.array(item) if isinstance(item, np.ndarray) and item.dtype.kind == "i" else item for item in key)
 
 
 def test_reading_and_writing():

@@ -60,7 +60,23 @@ def test_logarithms_of_powers_are_whole():
 @pytest.mark.parametrize(("dtype", "scale"), [("float16", 1e3), ("float32", 1e30), ("float64", 1e300)])
 def test_lengths_do_not_overflow(dtype, scale):
     x = exact([3 * scale, 4 * scale], dtype)
-    np.testing.assert_allclose([x.norm().asscalar(), mx.nd.broadcast_hypot(x[0], x[1]).asscalar()], 5 * scale, rtol=1e-6)
+    np.testing.assert_allclose(
+        [x.norm().asscalar(), mx.nd.broadcast_hypot(x[0], x[1]).asscalar()], 5 * scale, rtol=1e-6
+    )
+
+
+def test_an_infinite_side_makes_an_infinite_hypotenuse():
+    found = mx.nd.broadcast_hypot(mx.nd.array([np.nan, -np.inf, 0]), mx.nd.array([np.inf, 1, 0]))
+    assert found.asnumpy().tolist() == [np.inf, np.inf, 0]
+
+
+def test_only_a_remainder_of_floats_has_a_gradient():
+    assert [gradient(lambda x: x % 3, [7], dtype).item() for dtype in ("float32", "int32")] == [1, 0]
+
+
+def test_the_second_derivative_of_arcsinh_is_negative_above_zero():
+    [second] = gradient(lambda x: mx.autograd.grad([x.arcsinh()], [x], create_graph=True)[0], [0.75])
+    assert second == pytest.approx(-0.75 / 1.25**3)
 
 
 def test_gradients_at_zero():

@@ -1,6 +1,5 @@
 """The public operators, as their records define them."""
 
-
 from mxnet._frontend.imperative import apply
 from mxnet.ndarray import sparse
 from mxnet.ndarray.ndarray import NDArray

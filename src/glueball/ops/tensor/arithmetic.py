@@ -1,5 +1,6 @@
 """Arithmetic, comparisons and logic of two operands, each in three forms: same shape, broadcast and scalar."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -16,17 +17,19 @@ Formula = Callable[[Any, Any], Tensor]
 
 
 def modulo(a: Any, b: Any) -> Tensor:
-    """MXNet's remainder is 0 for a divisor of 0, in floats too."""
-    return p.where(p.equal(b, 0), 0, a % b)
+    """MXNet's remainder is 0 for a divisor of 0, in floats too. An integer one has no gradient."""
+    remainder = p.where(p.equal(b, 0), 0, a % b)
+    return remainder if is_float(remainder.dtype) else p.stop_gradient(remainder)
 
 
 @in_floats
 def hypot(a: Tensor, b: Any) -> Tensor:
     """Scaled by the larger side, so that the squares neither overflow nor vanish."""
     larger = p.stop_gradient(p.maximum(p.absolute(a), p.absolute(b)))
-    scale = p.where(p.equal(larger, 0) | p.equal(larger, float("inf")), 1, larger)
+    scale = p.where(p.equal(larger, 0), 1, larger)
+    is_infinite = p.equal(p.absolute(a), math.inf) | p.equal(p.absolute(b), math.inf)  # even beside NaN
     first, second = a / scale, b / scale
-    return scale * p.sqrt(first * first + second * second)
+    return p.where(is_infinite, math.inf, scale * p.sqrt(first * first + second * second))
 
 
 def _truth(x: Tensor) -> Tensor:
