@@ -135,7 +135,7 @@ def test_second_derivatives_agree(program):
         x, s, w = draw().values()
         x.attach_grad()
         with mx.autograd.record():
-            [first] = mx.autograd.grad(run(x, s, w)[1], x, create_graph=True)
+            [first] = mx.autograd.grad(sum(nd.sum(y * y) for y in run(x, s, w)), x, create_graph=True)
             loss = first * first
         loss.backward()
         found.append(x.grad.asnumpy())
@@ -299,3 +299,8 @@ def test_zipfian_draws_match_their_expected_counts():
         assert_allclose(expected.asnumpy(), 20000 * np.log(np.arange(2, 6) / np.arange(1, 5)) / np.log(5))
         assert_allclose(np.bincount(drawn.asnumpy()), expected.asnumpy(), rtol=0.06)
         assert_allclose(of_drawn.asnumpy(), expected.asnumpy()[drawn.asnumpy()])
+
+
+def test_outputs_must_keep_their_shape_from_step_to_step():
+    with pytest.raises(mx.MXNetError, match=r"\(1,\) float32 in the first step, but \(2,\) float32 in step 1"):
+        nd.contrib.foreach(lambda _, state: (state, nd.tile(state, 2)), nd.ones(2), nd.ones(1))

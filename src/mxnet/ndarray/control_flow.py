@@ -12,29 +12,57 @@ from mxnet.base import MXNetError, _as_list
 from mxnet.ndarray.ndarray import NDArray
 
 
-class _RowsStep(Step):
+class _UnstackStep(Step):
     """All rows of an array as one step. A step for each row would build a whole gradient for each."""
 
     __slots__ = ()
 
     def pull_back(self, cotangents: list[Array], destinations: Mapping[int, Array]) -> Sequence[Any]:
-        is_vector = len(self.inputs[0]._spec.shape) == len(self.specs[0].shape)
-        return [apply("Concat", Array, *cotangents, dim=0) if is_vector else apply("stack", Array, *cotangents)]
+        return [_stack(cotangents, self.inputs[0]._spec.shape, Array)]
+
+
+class _StackStep(Step):
+    """The reverse. The `stack` operator would be traced and planned anew for every length of sequence."""
+
+    __slots__ = ()
+
+    def pull_back(self, cotangents: list[Array], destinations: Mapping[int, Array]) -> Sequence[Any]:
+        return _unstack(cotangents[0], len(self.inputs), self.inputs[0]._spec.shape, Array)
+
+
+def _unstack(whole: Array, count: int, row_shape: tuple[int, ...], cls: type[Array]) -> list[Any]:
+    """Views of the first `count` rows."""
+    values = whole._data.reshape(whole._spec.shape[0], *row_shape)
+    rows = [cls._view_of(whole, values[index, ...]) for index in range(count)]
+    if state.recording and live_entry(whole):
+        step = _UnstackStep([whole._entry], [row._spec for row in rows], [whole])
+        for index, row in enumerate(rows):
+            row._entry = (step, index)
+    return rows
+
+
+def _stack(rows: Sequence[Array], shape: tuple[int, ...], cls: type[Array]) -> Any:
+    """An array of `shape` that starts with these rows, and is zero after them."""
+    spec = rows[0]._spec
+    whole = cls._empty(shape, spec.dtype, spec.device)
+    values = whole._data.reshape(shape[0], *spec.shape)
+    for index, row in enumerate(rows):
+        values[index] = row._data
+    values[len(rows) :] = 0
+    if state.recording and any(sources := [live_entry(row) for row in rows]):
+        whole._entry = (_StackStep(sources, [whole._spec], rows), 0)
+    return whole
+
+
+def _class_of(array: NDArray) -> type[Array]:
+    return type(array) if array.stype == "default" else NDArray
 
 
 def _rows(data: NDArray) -> list[NDArray]:
     keeps_axis = data.ndim == 1 and not state.mode.np_shape  # there are no 0-d arrays then
-    if state.recorder is not None:
-        return _as_list(
-            apply("SliceChannel", type(data), data, num_outputs=len(data), axis=0, squeeze_axis=not keeps_axis)
-        )
-    values = data._data[:, None] if keeps_axis else data._data
-    rows = [type(data)._view_of(data, values[index, ...]) for index in range(len(data))]
-    if state.recording and live_entry(data):
-        step = _RowsStep([data._entry], [row._spec for row in rows], [data])
-        for index, row in enumerate(rows):
-            row._entry = (step, index)
-    return rows
+    if state.recorder is None:
+        return _unstack(data, len(data), (1,) if keeps_axis else data.shape[1:], _class_of(data))
+    return _as_list(apply("SliceChannel", type(data), data, num_outputs=len(data), axis=0, squeeze_axis=not keeps_axis))
 
 
 def _stacked(steps: Sequence[Any], length: int) -> Any:
@@ -44,12 +72,16 @@ def _stacked(steps: Sequence[Any], length: int) -> Any:
         raise ValueError("every step of a loop must give as many outputs as the first")
     stacks = []
     for column in zip(*found):
-        first, cls = column[0], type(column[0])
-        stack = apply("stack", cls, *column)
-        if length > len(column):
-            padding = apply("_zeros", cls, shape=(length - len(column), *first.shape), dtype=first.dtype, ctx=first.ctx)
-            stack = apply("Concat", cls, stack, padding, dim=0)
-        stacks.append(stack)
+        first, cls = column[0], _class_of(column[0])
+        for index, row in enumerate(column):
+            if (row.shape, row.dtype) != (first.shape, first.dtype):
+                kinds = [f"{x.shape} {x._spec.dtype}" for x in (first, row)]
+                raise MXNetError(f"a loop's output is {kinds[0]} in the first step, but {kinds[1]} in step {index}")
+        if state.recorder is None:
+            stacks.append(_stack(column, (length, *first.shape), cls))
+        else:
+            padding = [apply("zeros_like", cls, first)] * (length - len(column)) if length > len(column) else []
+            stacks.append(apply("stack", cls, *column, *padding))
     return refilled(steps[0], stacks) if steps else []
 
 
