@@ -112,6 +112,7 @@ def test_nan_sorts_last_and_zeros_tie(dtype):
     x = exact([0.0, -np.nan, -0.0, np.inf, np.nan, -np.inf], dtype)
     assert x.argsort().asnumpy().tolist() == [5, 0, 2, 3, 1, 4]
     assert x.argsort(is_ascend=False).asnumpy().tolist() == [1, 4, 3, 0, 2, 5]
+    assert (x.topk().asscalar(), x.topk(is_ascend=True).asscalar()) == (1, 5)
 
 
 def test_a_number_is_compared_as_the_array_would_hold_it():

@@ -20,6 +20,8 @@ def _integer_keys(x: np.ndarray) -> np.ndarray:
 
 
 def _argsort(x: np.ndarray, axis: int, descending: bool, count: int) -> np.ndarray:
+    if count == 1 and descending:  # NumPy's argmax too finds the first of equals, and takes NaN for the largest
+        return np.argmax(x, axis, keepdims=True).astype(int64, copy=False)
     keys = _integer_keys(np.ascontiguousarray(np.moveaxis(x, axis, -1)))
     if descending:
         keys = ~keys
