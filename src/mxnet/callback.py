@@ -30,7 +30,9 @@ def module_checkpoint(
     mod: Any, prefix: Path, period: int = 1, save_optimizer_states: bool = False
 ) -> Callable[..., None]:
     """`do_checkpoint` through the module itself, which can also save its optimizer's states."""
-    return _every(period, lambda done, *_: mod.save_checkpoint(prefix, done, save_optimizer_states=save_optimizer_states))
+    return _every(
+        period, lambda done, *_: mod.save_checkpoint(prefix, done, save_optimizer_states=save_optimizer_states)
+    )
 
 
 def _results(param: BatchEndParam) -> list[tuple[str, Any]]:

@@ -79,7 +79,9 @@ class BaseModule:
 
     def _keeps_params(self, force_init: bool) -> bool:
         if keeps := self.params_initialized and not force_init:
-            warnings.warn("the parameters keep the values they have; pass force_init=True to replace them", stacklevel=3)
+            warnings.warn(
+                "the parameters keep the values they have; pass force_init=True to replace them", stacklevel=3
+            )
         return keeps
 
     def _keeps_optimizer(self, force_init: bool) -> bool:

@@ -97,7 +97,9 @@ class DataParallelExecutorGroup:
         self.output_layouts = [DataDesc.get_batch_axis(output.attr("__layout__")) for output in symbol]
         self._state_axes = self._declared_axes(self.state_names)
         self.group2ctxs = _placements(group2ctxs, len(contexts))
-        self.shared_data_arrays: list[Arrays] = shared_group.shared_data_arrays if shared_group else [{} for _ in contexts]
+        self.shared_data_arrays: list[Arrays] = (
+            shared_group.shared_data_arrays if shared_group else [{} for _ in contexts]
+        )
         self._monitor: Any = None
 
         data, labels = described(data_shapes), described(label_shapes)
