@@ -142,6 +142,7 @@ def test_empty_arrays(dtype):
         (lambda x: mx.nd.dot(x, x), r"dot.*as many columns.*\(2, 3\)"),
         (lambda x: x.norm(ord=3), "norm.*1 or 2"),
         (lambda x: x.squeeze(0), "squeeze.*extent 1"),
+        (lambda x: x.tile((1, 0)), "tile.*must be positive"),
         (lambda x: x.repeat(-1), "repeat.*-1 times"),
         (lambda x: x.pad("reflect", (2, 0, 0, 0)), "Pad.*needs 3 elements"),
         (lambda x: mx.nd.where(mx.nd.ones(3), x, x), "where.*each of its rows"),

@@ -66,6 +66,7 @@ def repeat(data: Tensor, *, repeats: int, axis: int | None = None) -> Tensor:
 @operator("tile", "_npi_tile")
 def tile(data: Tensor, *, reps: Ints) -> Tensor:
     """The whole array, `reps[i]` times along each axis. The shorter of shape and `reps` gets leading ones."""
+    require(context.is_np_shape() or 0 not in reps, "reps must be positive; an empty result needs NumPy shapes")
     data = p.reshape(data, (1,) * (len(reps) - data.ndim) + data.shape)
     for axis, count in enumerate(reps, data.ndim - len(reps)):
         data = _repeat_axis(data, axis, count, each_element=False)
