@@ -9,6 +9,7 @@ from mxnet.ndarray.op import *
 # isort: split
 from mxnet.ndarray.cached_op import CachedOp
 from mxnet.ndarray.creation import *  # hand-written functions come last, and win over operators of their name
+from mxnet.ndarray.decoding import imdecode
 from mxnet.ndarray.dlpack import *
 from mxnet.ndarray.functions import *
 from mxnet.ndarray.keys import *
