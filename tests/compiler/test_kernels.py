@@ -161,3 +161,21 @@ def test_kernels_compile_for_other_platforms(triple):
     graph = graph_of(lambda x: p.reduce_sum(p.tanh(x), 1), np.ones((3, 40), "float16"))
     [launch] = BACKEND.plan(graph, Conventions()).launches
     assert b"kernel" in jit.object_code(render(launch.kernel), jit.target_machine(triple))
+
+
+def test_a_gather_from_an_empty_axis_is_an_error(route):
+    table, indices = np.zeros((50_000, 0), "float32"), np.zeros(3, "float32")
+    with mx.np_shape(), pytest.raises(mx.MXNetError):
+        run_on(route, lambda F, x, i: F.take(x, i, axis=1), table, indices)
+
+
+def test_a_failed_operation_in_place_leaves_the_array_as_it_was(route):
+    a = mx.nd.array([10, 20, 30], dtype="int32")
+    with pytest.raises(mx.MXNetError, match="division by zero"):
+        a /= mx.nd.array([2, 0, 5], dtype="int32")
+    assert a.asnumpy().tolist() == [10, 20, 30]
+
+
+def test_powers_with_exponents_that_are_data():
+    base, exponent = np.linspace(0.5, 3, 41, dtype="float32"), np.float32([2] * 20 + [0.5, 2, -1] * 7)
+    np.testing.assert_allclose(compiled(lambda a, b: a**b, base, exponent)[0], base**exponent, rtol=3e-7)

@@ -79,6 +79,7 @@ def test_a_relu_on_a_library_call_treats_every_value_as_the_interpreter_does(val
     values = np.full((1, 8, 4, 4), value, "float32"), np.ones((16, 8), "float32")
     for want, got in zip(run_on("never", layers, *values), run_on("always", layers, *values)):
         np.testing.assert_allclose(got, want, rtol=1e-6)
+        assert not np.signbit(got[got == 0]).any()
 
 
 @pytest.mark.parametrize("tile", [2, 4])

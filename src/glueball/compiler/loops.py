@@ -60,6 +60,11 @@ class Op(NamedTuple):
 EFFECTS = ("store", "accumulate", "scatter")
 
 
+def is_guarded(op: Op) -> bool:
+    """It reports a wrong index or an integer division by zero."""
+    return op.code in ("gather", "scatter") or (op.code == "divide" and not op.dtype.startswith("float"))
+
+
 class Kernel(NamedTuple):
     operands: tuple[Operand, ...]
     ops: tuple[Op, ...]

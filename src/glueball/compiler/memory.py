@@ -34,7 +34,11 @@ def _lifetimes(launches: Sequence[Launch]) -> tuple[dict[Buffer, int], dict[Buff
 
 
 def write_over_inputs(launches: Sequence[Launch], donations: Mapping[Buffer, Buffer]) -> list[Buffer]:
-    """Place each result in its donated input, if nothing reads that input afterwards. Returns those that are not."""
+    """Place each result in its donated input, if nothing reads that input afterwards. Returns those that are not.
+
+    An input is also left alone until the last launch that can fail is over, so that an error loses nothing.
+    """
+    risky = max((index for index, launch in enumerate(launches) if launch.can_fail), default=-1)
     first, last = _lifetimes(launches)
     refused = []
     for result, donor in donations.items():
@@ -42,7 +46,7 @@ def write_over_inputs(launches: Sequence[Launch], donations: Mapping[Buffer, Buf
             continue
         launch = launches[first[result]]
         written = next(view for view in launch.writes if view.buffer is result)
-        if last.get(donor, -1) <= first[result] and _may_replace(launch, written, donor):
+        if risky < first[result] >= last.get(donor, -1) and _may_replace(launch, written, donor):
             result.slot = donor.slot
         else:
             refused.append(result)

@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from glueball.compiler.loops import Geometry, Kernel
+from glueball.compiler.loops import Geometry, Kernel, is_guarded
 from glueball.compiler.strides import Strides
 from glueball.core.dtypes import DType
 from glueball.core.tensor import Origin, Tensor
@@ -40,6 +40,13 @@ class Launch:
     reads: list[View]
     writes: list[View]
     origin: Origin | None
+
+    @property
+    def can_fail(self) -> bool:
+        """Whether the data can make it raise an error."""
+        return isinstance(self, HostLaunch) or (
+            isinstance(self, KernelLaunch) and any(map(is_guarded, self.kernel.ops))
+        )
 
 
 @dataclass(eq=False, slots=True)

@@ -50,7 +50,9 @@ def make_plan(
     def fusible(node: Tensor) -> bool:
         if node.kind is Kind.ELEMENTWISE:
             return target.can_generate(node)
-        return node.kind is Kind.REDUCTION or node.primitive is GATHER
+        if node.primitive is GATHER:  # a kernel reads element 0 in place of a wrong index, so there must be one
+            return node.inputs[0].size > 0
+        return node.kind is Kind.REDUCTION
 
     if any(node.kind is Kind.VIEW for node in graph.nodes):
         graph = sink_squeezes(hoist_views(graph, fusible), fusible)

@@ -12,7 +12,6 @@ Rule = Callable[..., Value]
 # Where there is no vector version, a kernel calls libm lane by lane, and still saves the trips to memory.
 _SAME_NAME = ("exp", "expm1", "log", "log1p", "log2", "log10", "cbrt", "tanh", "erf", "sin", "cos", "tan")
 _LIBM = {name: name for name in _SAME_NAME} | {
-    "power": "pow",
     "arcsin": "asin",
     "arccos": "acos",
     "arctan2": "atan2",
@@ -23,6 +22,13 @@ def _libm(e: Emitter, name: str, *operands: Value) -> Value:
     element = operands[0].element
     function = f"{name}f" if element == "float" else name
     return e.from_lanes([e.call(function, lane, element) for lane in zip(*map(e.lanes, operands))])
+
+
+def _power(e: Emitter, base: Value, exponent: Value) -> Value:
+    """An imperative `x ** 2` has its exponent as data, and is too common to leave to libm."""
+    squares, square = e.compare("oeq", exponent, 2), e.binary("fmul", base, base)
+    everywhere = e.compare("eq", e.lanes_as_bits(squares), -1)
+    return e.choose(everywhere, square, lambda: e.select(squares, square, _libm(e, "pow", base, exponent)))
 
 
 def _binary(opcode: str) -> Rule:
@@ -84,6 +90,7 @@ _FLOAT: dict[str, Rule] = _ANY | {
     "negative": lambda e, x: e.value(f"fneg {x}", x.element, x.width),
     "absolute": _intrinsic("fabs"),
     "relu": lambda e, x: e.select(e.compare("olt", x, 0), 0, x),
+    "power": _power,
     "sigmoid": lambda e, x: e.binary("fdiv", 1, e.binary("fadd", _libm(e, "exp", e.binary("fsub", 0, x)), 1)),
     "equal": _compare("oeq"),
     "not_equal": _compare("une"),

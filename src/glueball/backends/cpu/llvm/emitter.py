@@ -179,5 +179,18 @@ class Emitter:
         self.effect(f"br label %{after}")
         self._start(after)
 
+    def choose(self, condition: Value, quick: Value, otherwise: Callable[[], Value]) -> Value:
+        """`quick` if the condition holds. Only if it does not is `otherwise` computed."""
+        before, inside, after = self.block, self.fresh("else"), self.fresh("after")
+        self.effect(f"br {condition}, label %{after}, label %{inside}")
+        self._start(inside)
+        slow, last = otherwise(), self.block
+        self.effect(f"br label %{after}")
+        self._start(after)
+        return self.value(f"phi {quick.type} [{quick.name}, %{before}], [{slow.name}, %{last}]", *quick[1:])
+
+    def lanes_as_bits(self, mask: Value) -> Value:
+        return self.value(f"bitcast {mask} to i{mask.width}", f"i{mask.width}")
+
     def module(self, signature: str) -> str:
         return "\n".join([*self.declarations, f"define {signature} nounwind {{", *self.lines, "  ret void", "}", ""])

@@ -8,7 +8,7 @@ from glueball.backends.cpu.llvm import arithmetic
 from glueball.backends.cpu.llvm.arguments import BAD_INDEX, DIVIDED_BY_ZERO, STATUS, Field, Header, walked_operands
 from glueball.backends.cpu.llvm.conversions import cast, element_of, stored_element_of
 from glueball.backends.cpu.llvm.emitter import Emitter, Value, index, literal
-from glueball.compiler.loops import EFFECTS, Access, Kernel, Level, Op
+from glueball.compiler.loops import EFFECTS, Access, Kernel, Level, Op, is_guarded
 from glueball.core.dtypes import extremes
 
 # The inner loop runs at each width in turn. 16 lanes are one AVX-512 register, two of AVX2 or four of NEON;
@@ -216,13 +216,13 @@ class _Renderer:
         source = self.ops[op.args[-1]].dtype
         if op.code == "cast":
             return cast(e, args[0], source, op.dtype)
-        if op.code == "divide" and not source.startswith("float"):
+        if is_guarded(op):
             self.report(e.compare("eq", args[1], 0), DIVIDED_BY_ZERO)
         return arithmetic.apply(e, op.code, source, args)
 
     def report(self, wrong: Value, status: int) -> None:
         e = self.e
-        anywhere = e.compare("ne", e.value(f"bitcast {wrong} to i{wrong.width}", f"i{wrong.width}"), 0)
+        anywhere = e.compare("ne", e.lanes_as_bits(wrong), 0)
         e.when(anywhere, lambda: e.store(index(status), e.offset(_FRAME, "i64", STATUS)))
 
     def lane_addresses(self, op: Op, cursor: Value, position: Value | None, width: int) -> list[Value]:

@@ -15,7 +15,7 @@ SRC, DST, WEIGHTS, BIAS, WORKSPACE, SCRATCHPAD, DIFF_SRC, DIFF_DST, DIFF_WEIGHTS
 _QUERY = {WEIGHTS: 131, DIFF_WEIGHTS: 132, WORKSPACE: 135, SCRATCHPAD: 136}
 _TRAINING, _INFERENCE, _DIRECT, _USER_SCRATCHPAD = 64, 96, 1, 1
 _MAX, _AVERAGE_WITH_PADDING = 511, 767
-_ELU = 34
+_ELU, _LINEAR = 34, 38
 
 
 class Call(NamedTuple):
@@ -73,6 +73,7 @@ def _attributes(dnnl: Library, post: PostOps = PostOps()) -> Handle:  # noqa: B0
     if post.relu:
         # oneDNN's ReLU turns NaN into 0. Its ELU with a factor of 0 is the same function, and keeps it.
         dnnl.call("post_ops_append_eltwise", chain, _ELU, number(0), number(0))
+        dnnl.call("post_ops_append_eltwise", chain, _LINEAR, number(1), number(0))  # -0.0 + 0 is 0.0
     dnnl.call("primitive_attr_set_post_ops", attributes, chain)
     return attributes
 
