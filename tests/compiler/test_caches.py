@@ -77,8 +77,21 @@ def test_weights_shared_with_numpy_are_never_assumed_unchanged():
     np.testing.assert_allclose(net(x).asnumpy(), imperatively(net, x), rtol=1e-4, atol=1e-5)
 
 
-def test_weights_are_prepared_once_for_all_calls_and_batch_sizes(monkeypatch):
-    net, runs = small_network(), []
+class Wrapper(mx.gluon.HybridBlock):
+    """A Gluon 2 block, which is traced again for each shape."""
+
+    def __init__(self):
+        super().__init__()
+        self.inner = small_network()
+        self.hybridize()
+
+    def forward(self, x):
+        return self.inner(x)
+
+
+@pytest.mark.parametrize("make", [small_network, Wrapper])
+def test_weights_are_prepared_once_for_all_calls_and_batch_sizes(monkeypatch, make):
+    net, runs = make(), []
     prepare = compiled._Prepared.get
     monkeypatch.setattr(
         compiled._Prepared, "get", lambda self, inputs, stamp: prepare(self, lambda: runs.append(1) or inputs(), stamp)

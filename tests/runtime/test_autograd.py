@@ -163,3 +163,23 @@ def test_a_long_tape_needs_no_recursion():
             y = y + x
     y.backward()
     assert x.grad.asscalar() == 5001
+
+
+def test_an_input_may_be_refilled_before_backward():
+    net, weight, data = Formula(lambda F, x, w: F.relu(x * 2 - 1) * w), variable([1.0, 1.0]), nd.array([3, 0])
+    net.hybridize()
+    with autograd.record():
+        y = net(data, weight)
+    data[:] = 7
+    y.backward()
+    assert weight.grad.asnumpy().tolist() == [5, 0]
+
+
+def test_an_empty_batch_leaves_batch_norm_as_it_was():
+    net = mx.gluon.nn.BatchNorm(in_channels=2)
+    net.initialize()
+    with mx.np_shape():
+        with autograd.record():
+            y = net(nd.zeros((0, 2)))
+        y.backward()
+    assert net.running_var.data().asnumpy().tolist() == [1, 1]

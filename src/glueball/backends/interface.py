@@ -1,6 +1,6 @@
 """What the runtime needs from a back end."""
 
-from collections.abc import Callable, Hashable, Mapping, MutableMapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
 from glueball.compiler.plan import Plan
@@ -27,7 +27,7 @@ class Conventions(NamedTuple):
 
     donated: Mapping[int, int] = {}  # output → the input that it is written over
     stable: Sequence[int] = ()  # inputs that rarely change, so what is computed from them alone is kept
-    shelf: MutableMapping[Hashable, Any] | None = None  # where graphs with the same stable inputs share what is kept
+    keeper: Hashable = None  # equal for graphs that are likely to get the same stable inputs; they share what is kept
     strides: Mapping[int, tuple[int, ...]] = {}  # of dense inputs that are not row-major, in elements
     private_from: int | None = None  # outputs from here on only feed another plan, so any dense layout will do
 

@@ -5,17 +5,20 @@ from collections.abc import Sequence
 from glueball.compiler.cost import element_cost
 from glueball.core.graph import Graph, ancestors
 from glueball.core.primitives.custom import HOST_CALL
-from glueball.core.tensor import SELECT, Kind, Tensor, placeholder
+from glueball.core.tensor import INPUT, SELECT, Kind, Tensor, placeholder
 
 # Recomputing a value in backward may cost this many instructions an element; storing it costs two trips to memory.
 RECOMPUTE_BUDGET = 16
 
 
-def split_backward(joint: Graph, input_count: int, output_count: int) -> tuple[Graph, Graph, list[int]]:
+def split_backward(
+    joint: Graph, input_count: int, output_count: int, volatile: set[Tensor]
+) -> tuple[Graph, Graph, list[int]]:
     """The forward and backward halves of a graph from (inputs, cotangents) to (outputs, gradients).
 
     Forward gives the outputs, then the further values that it saves. Backward takes the saved values, then the
     cotangents. The list tells where each saved value is among forward's inputs followed by its results.
+    Inputs and outputs in `volatile` may change before backward, so it recomputes from a copy of them, if at all.
     """
     inputs, cotangents = joint.inputs[:input_count], joint.inputs[input_count:]
     outputs, gradients = joint.outputs[:output_count], joint.outputs[output_count:]
@@ -24,9 +27,10 @@ def split_backward(joint: Graph, input_count: int, output_count: int) -> tuple[G
     early.update(node for node in joint.nodes if node.primitive is SELECT and node.inputs[0] in early)
     late = [node for node in ancestors(gradients, early) if node not in early]
     wanted = {source for node in late for source in node.inputs if source in early} | (set(gradients) & early)
-    saved = _choose_saved(wanted, late, {*inputs, *outputs})
+    free = {*inputs, *outputs} - (volatile - wanted)
+    saved = _choose_saved(wanted, late, free)
 
-    at_hand = {tensor: index for index, tensor in reversed(list(enumerate((*inputs, *outputs))))}
+    at_hand = {tensor: index for index, tensor in enumerate((*inputs, *outputs)) if tensor in free}
     extra = [tensor for tensor in saved if tensor not in at_hand]
     at_hand.update((tensor, index) for index, tensor in enumerate(extra, input_count + output_count))
     backward = _extract(gradients, [*saved, *cotangents], late)
@@ -52,7 +56,7 @@ def _cheap_sources(value: Tensor, budget: int, saved: dict[Tensor, None], free: 
     sources, seen, pending = [], {value}, [value]
     while pending:
         node = pending.pop()
-        if node in saved or node in free:
+        if node in saved or node in free or node.primitive is INPUT:
             sources.append(node)
         elif node.kind is Kind.LEAF:
             continue

@@ -1,8 +1,7 @@
 """An operator graph as a function of arrays: the engine behind hybridized blocks and executors."""
 
-from collections.abc import Callable, Collection, Hashable, Sequence
-from typing import Any, TypeVar
-from weakref import WeakValueDictionary
+from collections.abc import Callable, Collection, Sequence
+from typing import TypeVar
 
 from glueball.backends import CPU, Device
 from glueball.core.errors import MXNetError
@@ -36,7 +35,6 @@ class CompiledGraph:
         # Plans are concrete, so shapes that depend on values take the operators one by one.
         self.is_dynamic = any(node.operator is not None and node.operator.measure for node in self.nodes)
         self._programs: Cache[Program] = Cache(PROGRAMS_PER_GRAPH)
-        self._shelf: WeakValueDictionary[Hashable, Any] = WeakValueDictionary()
 
     def __call__(
         self, arrays: Sequence[Array], cls: type[A], out: Sequence[A] | None = None, device: Device | None = None
@@ -61,7 +59,9 @@ class CompiledGraph:
             updates={position[node]: value for node, value in lowered.updates.items()},
             deferred={position[node]: value for node, value in lowered.deferred.items()},
             stable=self.stable,
-            shelf=self._shelf,
+            keeper=id(arrays[self.stable[0]]._owner) if self.stable else None,
+            # The caller may refill its data before backward, which the operators one by one would not notice.
+            recomputes_from={*self.stable, *(position[node] for node in lowered.deferred)},
             threshold=GRAPH_THRESHOLD,
             label="a compiled graph",
         )

@@ -62,7 +62,12 @@ class Derivative:
 
         inputs, outputs = (*program.inputs, *program.extras), (*program.outputs, *program.updates.values())
         joint = simplify(Graph((*inputs, *self.cotangents), (*outputs, *results, *self.late_updates.values())))
-        self.forward_graph, self.backward_graph, self._saved_at = split_backward(joint, len(inputs), len(outputs))
+        volatile = set()
+        if program.recomputes_from is not None:
+            volatile = {x for at, x in enumerate(program.inputs) if at not in program.recomputes_from}
+            volatile.update(joint.outputs[: len(outputs)])
+        halves = split_backward(joint, len(inputs), len(outputs), volatile)
+        self.forward_graph, self.backward_graph, self._saved_at = halves
         self.forward_conventions = Conventions(private_from=len(outputs))
         self._halves: Cache[Executable] = Cache(2)
 

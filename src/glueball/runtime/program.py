@@ -1,6 +1,6 @@
 """A traced operator or graph for one signature: what dispatch finds, and runs."""
 
-from collections.abc import Callable, Hashable, Mapping, MutableMapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from typing import Any, TypeVar
 
 from glueball.backends import Device, Executable
@@ -29,7 +29,8 @@ IN_PLACE_WHILE_RECORDING = (
 class Program:
     """A primitive graph over (arrays, scalars, key), with what it writes back to its inputs.
 
-    `label` tells tape readers what was called.
+    `stable` and `keeper` are as in `Conventions`. `label` tells tape readers what was called. Backward may recompute
+    values from the inputs at positions `recomputes_from`, and by default from any input or output.
     """
 
     def __init__(
@@ -43,7 +44,8 @@ class Program:
         updates: Mapping[int, Tensor] | None = None,
         deferred: Mapping[int, Deferred] | None = None,
         stable: Sequence[int] = (),
-        shelf: MutableMapping[Hashable, Any] | None = None,
+        keeper: Hashable = None,
+        recomputes_from: Collection[int] | None = None,
         threshold: int = OPERATOR_THRESHOLD,
         label: Any = None,
     ) -> None:
@@ -54,7 +56,7 @@ class Program:
         self.updates = dict(updates or {})
         self.deferred = dict(deferred or {})
         self.stable = [position for position in stable if position not in self.updates]
-        self.shelf = shelf
+        self.keeper, self.recomputes_from = keeper, recomputes_from
         self.device, self.threshold, self.label = device, threshold, label
         self.specs = [Spec.of(tensor.shape, tensor.dtype, device) for tensor in outputs]
         self._executables: Cache[Executable] = Cache(8)
@@ -66,7 +68,7 @@ class Program:
 
     def conventions(self, donated: Sequence[tuple[int, int]] = ()) -> Conventions:
         overwritten = dict(donated) | dict(enumerate(self.updates, len(self.outputs)))
-        return Conventions(overwritten, self.stable, self.shelf)
+        return Conventions(overwritten, self.stable, self.keeper)
 
     def _executable(self, donated: tuple[tuple[int, int], ...]) -> Executable:
         return self._executables.fill(

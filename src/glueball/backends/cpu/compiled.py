@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
+from weakref import WeakValueDictionary
 
 from glueball.backends.cpu.runner import Runner
 from glueball.backends.cpu.target import CpuTarget
@@ -44,6 +45,9 @@ class _Prepared:
         return values
 
 
+_shared: "WeakValueDictionary[Hashable, _Prepared]" = WeakValueDictionary()
+
+
 def _structure(graph: Graph, target: CpuTarget) -> Hashable:
     """Equal for graphs that compute the same from the same inputs."""
     number = {tensor: position for position, tensor in enumerate((*graph.inputs, *graph.nodes))}
@@ -62,9 +66,8 @@ class Compiled:
         self._run = Runner(plan, conventions.donated, target, _compile_inner)
         self._prepared: _Prepared | None = None
         if preparation is not None:
-            shelf = {} if conventions.shelf is None else conventions.shelf
-            key = (*conventions.stable, _structure(preparation, target))
-            self._prepared = shelf[key] = shelf.get(key) or _Prepared(preparation, target)
+            key = (conventions.keeper, _structure(preparation, target))
+            self._prepared = _shared[key] = _shared.get(key) or _Prepared(preparation, target)
         self._threads = target.threads
 
     def __call__(

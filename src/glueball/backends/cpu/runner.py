@@ -85,7 +85,10 @@ class Runner:
         return outputs
 
     def _table(self, words: Sequence[int]) -> int:
-        self._keep.append(table := array.array("q", words))
+        try:
+            self._keep.append(table := array.array("q", words))
+        except OverflowError:
+            raise MXNetError("out of memory: an array has more bytes than 64 bits can count") from None
         return table.buffer_info()[0]
 
     def _shares(self, launch: KernelLaunch) -> int:

@@ -80,7 +80,7 @@ def _normalize(
         output = _normalized_by_batch(x, scale, shift, others, eps)
         old = {"moving_mean": (mean, moving_mean), "moving_var": (variance, moving_var)}
         mean, variance = _moments_in_one_pass(x, others)
-        for (name, (before, stored)), batch in zip(old.items(), (mean, variance)):
+        for (name, (before, stored)), batch in zip(old.items(), (mean, variance) if x.size != 0 else ()):
             updates[name] = p.cast(p.reshape(before * momentum + batch * (1 - momentum), stored.shape), stored.dtype)
     else:
         mean, variance = p.stop_gradient(mean), p.stop_gradient(variance)
