@@ -26,6 +26,7 @@ from glueball.runtime.compiled_graph import CompiledGraph
 from glueball.runtime.dispatch import placeholders
 from glueball.runtime.state import state
 from glueball.runtime.tape import live_entry, mark_variable
+from glueball.runtime.taps import tap_gradients
 from mxnet.base import MXNetError
 from mxnet.context import Context, device_of
 from mxnet.ndarray import sparse
@@ -95,6 +96,8 @@ class Executor:
         found = []
         for array, gradient, request in itertools.zip_longest(self._arrays, self.grad_arrays, self._requests):
             found.append(variables.setdefault((id(array), id(gradient)), Array._view_of(array, array._data)))
+            if self._monitor and request == "null" and array._spec.dtype.kind == "f":  # a monitor sees every gradient
+                gradient, request = zeros(array.shape, array.dtype, array.context), "write"
             mark_variable(found[-1], gradient, request or "null")
         return found
 
@@ -229,17 +232,25 @@ class Executor:
     def set_monitor_callback(self, callback: Callable[[bytes, NDArray], Any], monitor_all: bool = False) -> None:
         """Have `forward` call `callback(name, array)` for each operator's outputs, and with `monitor_all` its inputs.
 
-        Names are bytes, as in MXNet. A monitored graph runs one operator at a time.
+        After a training run, `backward` shows the gradient of input 1 of `fc` as `fc_backward_output1`. Names are
+        bytes, as in MXNet. A monitored graph runs one operator at a time.
         """
 
-        def observe(node: Node, inputs: Sequence[Array], outputs: Sequence[Array]) -> None:
-            shown = []
-            for (source, _), name, array in zip(node.inputs, node.input_names(), inputs) if monitor_all else ():
-                shown += [(source.name, array)] if source.operator is None else []
-                shown.append((f"{node.name}_{name}", array))
+        def show(name: str, array: Array) -> None:
             with self._own_state(recording=False, training=False):
-                for name, array in (*shown, *zip(node.output_names(), outputs)):
-                    callback(name.encode(), NDArray._view_of(array, array._data))
+                callback(name.encode(), NDArray._view_of(array, array._data))
+
+        def observe(node: Node, inputs: Sequence[Array], outputs: Sequence[Array]) -> None:
+            for (source, _), name, array in zip(node.inputs, node.input_names(), inputs) if monitor_all else ():
+                if source.operator is None:
+                    show(source.name, array)
+                show(f"{node.name}_{name}", array)
+            for name, array in zip(node.output_names(), outputs):
+                show(name, array)
+            stem, is_numbered = f"{node.name}_backward_output", len(inputs) > 1
+            tap_gradients(
+                outputs, lambda position, gradient: show(f"{stem}{position if is_numbered else ''}", gradient)
+            )
 
         self._monitor = observe
 
@@ -309,6 +320,7 @@ class Executor:
         for index, (old, new) in enumerate(zip(self.outputs, other.outputs)):
             if new.size <= old.size:
                 other.outputs[index] = part_of(old, new.shape)
+        other._monitor = self._monitor
         other._graph = self._graph  # going back to a shape then finds its plan
         return other
 

@@ -27,8 +27,8 @@ def _as_text(statistic: Any) -> str:
 class Monitor:
     """Every `interval` batches, applies `stat_func` to each array whose name matches `pattern`.
 
-    The arrays are the operators' outputs (with `monitor_all`, their inputs too), then the arguments and auxiliary
-    states. The default statistic is the root mean square. A watched graph runs one operator at a time.
+    The arrays are the operators' outputs (with `monitor_all`, their inputs too), their gradients, and then the
+    arguments and auxiliary states. The default statistic is the root mean square.
     """
 
     def __init__(

@@ -63,3 +63,10 @@ def test_a_subclass_needs_only_update():
 def test_bad_labels_are_refused(metric, labels, message):
     with pytest.raises(ValueError, match=message):
         mx.metric.create(metric).update(mx.nd.array(labels), mx.nd.ones((3, 2)))
+
+
+def test_perplexity_clips_labels_with_a_warning():
+    metric = mx.metric.Perplexity(ignore_label=-1)
+    with pytest.warns(UserWarning, match="outside the 2 classes"):
+        metric.update([mx.nd.array([2, -1])], [mx.nd.array([[0.75, 0.25], [0.5, 0.5]])])
+    assert metric.get()[1] == pytest.approx(4)

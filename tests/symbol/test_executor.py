@@ -121,10 +121,13 @@ def test_a_monitor_sees_each_operator_and_gradients_still_flow():
     executor.set_monitor_callback(lambda name, array: seen.append((name.decode(), array.asscalar())), monitor_all=True)
     executor.forward(is_train=True)
     executor.backward()
-    assert seen[:2] == [("a", 0), ("_mul0_lhs", 0)] and seen[-3:] == [
+    assert seen[:2] == [("a", 0), ("_mul0_lhs", 0)] and seen[-6:] == [
         ("_mul0_output", 0),
         ("e_data", 0),
         ("e_output", 1),
+        ("e_backward_output", 1),
+        ("_mul0_backward_output0", 2),
+        ("_mul0_backward_output1", 0),
     ]
     assert values(executor.grad_arrays[0]) == [[2]]
 

@@ -1,6 +1,7 @@
 """Metrics of predicted probabilities, and the mean of a loss."""
 
 import math
+import warnings
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,9 @@ from mxnet.metric.base import EvalMetric, Names, alias, as_list, on_host, pairs,
 _LEAST_PROBABILITY = 1e-10
 
 
-def _probabilities(label: np.ndarray, pred: np.ndarray, axis: int, ignored: int | None = None) -> np.ndarray:
+def _probabilities(
+    label: np.ndarray, pred: np.ndarray, axis: int, ignored: int | None = None, clip: bool = False
+) -> np.ndarray:
     """What was predicted for each label's class, in float32 or better."""
     rows = np.moveaxis(pred, axis, -1).reshape(-1, pred.shape[axis])
     classes = label.astype(np.int64).ravel()
@@ -18,7 +21,11 @@ def _probabilities(label: np.ndarray, pred: np.ndarray, axis: int, ignored: int 
         raise ValueError(f"labels of shape {label.shape} do not fit predictions of shape {pred.shape}")
     counted = np.flatnonzero(classes != ignored)
     if np.any((classes[counted] < 0) | (classes[counted] >= rows.shape[1])):
-        raise ValueError(f"a label lies outside the {rows.shape[1]} classes that were predicted")
+        fault = f"a label lies outside the {rows.shape[1]} classes that were predicted"
+        if not clip:
+            raise ValueError(fault)
+        warnings.warn(f"{fault}; it counts as the nearest one", stacklevel=3)
+        classes = classes.clip(0, rows.shape[1] - 1)
     return rows[counted, classes[counted]].astype(np.promote_types(pred.dtype, np.float32))
 
 
@@ -75,7 +82,8 @@ class Perplexity(EvalMetric):
 
     def update(self, labels: Any, preds: Any) -> None:
         for label, pred in pairs(labels, preds):
-            counted = _probabilities(label, pred, self.axis, self.ignore_label)
+            # Language models with a word too many run in MXNet, whose Embedding and Perplexity both clip.
+            counted = _probabilities(label, pred, self.axis, self.ignore_label, clip=True)
             self._add(-np.log(np.maximum(counted, _LEAST_PROBABILITY)).sum(), counted.size)
 
     def get(self) -> tuple[str, float]:

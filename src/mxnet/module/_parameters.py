@@ -18,7 +18,7 @@ from mxnet.symbol.inference import listed
 def warn_of_unused(known: Collection[str], *groups: Given) -> None:
     """Only a warning: MXNet takes them, and programs load a whole checkpoint into a part of its network."""
     if unused := [name for group in groups for name in group or () if name not in known]:
-        warnings.warn(f"the module does not use {listed(unused)}; pass allow_extra=True if that is meant", stacklevel=4)
+        warnings.warn(f"the module does not use {listed(unused)}: it has no such parameters", stacklevel=4)
 
 
 class HostParameters:
