@@ -100,12 +100,12 @@ def libsvm_lines(source: Path) -> Iterator[Line]:
 
 
 def libsvm_row(line: Line, width: int) -> SparseRow:
-    """The row with its columns in ascending order. A weight and a query id are read past."""
+    """The row with its columns in ascending order. A query id is read past."""
     field, *pairs = line.text.partition("#")[0].split()
     expected = "a label"
     features: dict[int, float] = {}
     try:
-        label, *_ = map(float, field.split(":", 1))
+        label = float(field)  # "3:0.5" is more likely a row without its label than a label with a weight
         expected = "index:value"
         for field in pairs[1:] if pairs and pairs[0].startswith("qid:") else pairs:
             index, _, value = field.partition(":")

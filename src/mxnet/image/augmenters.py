@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from glueball.core.errors import require
-from glueball.ops.image import pixels
+from glueball.ops.image import color
 from mxnet import ndarray as nd
 from mxnet.image import functions
 from mxnet.image._arrays import like, pixels_of
@@ -38,9 +38,8 @@ __all__ = [
 ]
 
 IMAGENET_MEAN, IMAGENET_STD = (123.68, 116.28, 103.53), (58.395, 57.12, 57.375)
-_TO_YIQ = np.array([[0.299, 0.587, 0.114], [0.596, -0.274, -0.321], [0.211, -0.523, 0.311]])
+_TO_YIQ = np.array([color.LUMA, [0.596, -0.274, -0.321], [0.211, -0.523, 0.311]])
 _FROM_YIQ = np.array([[1.0, 0.956, 0.621], [1.0, -0.272, -0.647], [1.0, -1.107, 1.705]])
-_LUMA = _TO_YIQ[0]
 _GRAY = np.array([0.21, 0.72, 0.07])
 
 
@@ -199,7 +198,7 @@ class ContrastJitterAug(Augmenter):
         import cv2
 
         values, factor = _colours(src), _factor(self.contrast)
-        return like(src, values * factor + (1 - factor) * float(_LUMA @ cv2.mean(values)[:3]))
+        return like(src, values * factor + (1 - factor) * float(color.LUMA @ cv2.mean(values)[:3]))
 
 
 class SaturationJitterAug(Augmenter):
@@ -212,7 +211,7 @@ class SaturationJitterAug(Augmenter):
 
     def __call__(self, src: Any) -> Any:
         factor = _factor(self.saturation)
-        return _mixed(src, factor * np.eye(3) + (1 - factor) * _LUMA)
+        return _mixed(src, factor * np.eye(3) + (1 - factor) * color.LUMA)
 
 
 class HueJitterAug(Augmenter):
@@ -315,7 +314,7 @@ def colour_steps(
         (True, CastAug()),
         (any(jitter), ColorJitterAug(*jitter)),
         (hue, HueJitterAug(hue)),
-        (pca_noise > 0, LightingAug(pca_noise, pixels.LIGHT_STRENGTHS, pixels.LIGHT_DIRECTIONS)),
+        (pca_noise > 0, LightingAug(pca_noise, color.COLOR_SPREADS, color.COLOR_AXES)),
         (rand_gray > 0, RandomGrayAug(rand_gray)),
         (mean is not None or std is not None, ColorNormalizeAug(mean, std)),
     ]

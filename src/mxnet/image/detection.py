@@ -50,8 +50,9 @@ class ImageDetIter(ImageIter):
         self.auglist = self._steps(aug_list, box_augmenters.CreateDetAugmenter, kwargs)
         shapes = {self._parse_label(label).shape for label, _ in self._samples()}
         widths = sorted({width for _, width in shapes})
-        require(any(count for count, _ in shapes), "ImageDetIter: no image has an object")
-        require(len(widths) == 1, f"ImageDetIter: the objects of the images have different widths: {widths}")
+        source = path_imgrec or path_imglist or "imglist"
+        require(any(count for count, _ in shapes), f"{source}: no image has an object")
+        require(len(widths) == 1, f"{source}: the objects of the images have different widths: {widths}")
         self.label_shape: tuple[int, ...] = max(shapes)
         self.provide_label = [DataDesc(label_name, (batch_size, *self.label_shape))]
         self.reset()

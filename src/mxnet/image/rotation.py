@@ -23,6 +23,15 @@ def _grid(degrees: np.ndarray, height: int, width: int, zoom_in: bool, zoom_out:
     return np.stack([across, down], axis=1)
 
 
+def as_batch(src: Any) -> Any:
+    """The images to rotate, with four axes."""
+    if src.dtype != np.float32:
+        raise TypeError(f"only float32 images can be rotated, not {np.dtype(src.dtype)}; apply ToTensor first")
+    if src.ndim not in (3, 4):
+        raise ValueError(f"rotation takes (channels, height, width) or a batch of those, not shape {src.shape}")
+    return src.reshape((-1, *src.shape[-3:]))
+
+
 def imrotate(src: Any, rotation_degrees: Any, zoom_in: bool = False, zoom_out: bool = False) -> Any:
     """An image turned anticlockwise; or a batch, by one angle or by one for each image.
 
@@ -30,14 +39,10 @@ def imrotate(src: Any, rotation_degrees: Any, zoom_in: bool = False, zoom_out: b
     """
     if zoom_in and zoom_out:
         raise ValueError("zoom_in and zoom_out exclude each other")
-    if src.dtype != np.float32:
-        raise TypeError(f"only float32 images can be rotated, not {np.dtype(src.dtype)}; apply ToTensor first")
-    if src.ndim not in (3, 4):
-        raise ValueError(f"rotation takes (channels, height, width) or a batch of those, not shape {src.shape}")
+    batch = as_batch(src)
     degrees = np.asarray(rotation_degrees).astype(np.float64)
     if degrees.ndim and src.ndim == 3:
         raise TypeError("one image takes one number as its angle")
-    batch = src.reshape((-1, *src.shape[-3:]))
     if degrees.shape not in ((), (len(batch),)):
         raise ValueError(f"there are {degrees.size} angles for {len(batch)} images")
     places = _grid(np.broadcast_to(degrees, len(batch)), src.shape[-2], src.shape[-1], zoom_in, zoom_out)

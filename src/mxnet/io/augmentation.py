@@ -8,7 +8,7 @@ import numpy as np
 
 from glueball.core.errors import require
 from glueball.ops.attributes import Ints
-from glueball.ops.image import pixels
+from glueball.ops.image import color, pixels
 from mxnet.io.options import Extents, options
 
 _CROP_ATTEMPTS = 10
@@ -184,8 +184,8 @@ class Augmentation(Resizing):
             shifts = [int(spread * (draws.uniform(-0.2, 0.2) + draws.uniform(-0.8, 0.8))) for spread in spreads]
             image = shifted_hls(image, *shifts)
         if self.pca_noise > 0:
-            weights = pixels.LIGHT_STRENGTHS * [draws.gauss(0, self.pca_noise) for _ in range(3)]
-            image = shifted(image, (pixels.LIGHT_DIRECTIONS @ weights)[::-1])
+            weights = color.COLOR_SPREADS * [draws.gauss(0, self.pca_noise) for _ in range(3)]
+            image = shifted(image, (color.COLOR_AXES @ weights)[::-1])
         return image
 
 

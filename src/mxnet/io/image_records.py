@@ -1,6 +1,5 @@
 """Iterators that decode and augment the images of RecordIO files in threads."""
 
-import functools
 import itertools
 import logging
 import os
@@ -217,7 +216,7 @@ class _RecordIter(MXDataIter):
                 warnings.warn(f"{type(self).__name__}: mean_img takes the place of mean_r, _g, _b and _a", stacklevel=3)
             loader.use_mean_image()
         data, label = (given.data_shape, given.dtype.type), ((loader.label_width,), np.float32)
-        super().__init__(given, loader.one_pass, loader.prepare, data, label, given.prefetch_buffer)
+        super().__init__(given, given.path_imgrec, loader.one_pass, loader.prepare, data, label, given.prefetch_buffer)
 
 
 class ImageRecordIter(_RecordIter):

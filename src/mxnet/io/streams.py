@@ -48,13 +48,14 @@ class MXDataIter(DataIter):
     def __init__(
         self,
         settings: BatchOptions,
+        source: str,
         passes: Passes,
         prepare: Callable[[list[Any]], Promise],
         data: tuple[tuple[int, ...], Any],
         label: tuple[tuple[int, ...], Any],
         batches_ahead: int = 1,
     ) -> None:
-        """`passes` starts a pass over the examples. `data` and `label` are the shape and dtype of one."""
+        """`passes` starts a pass over the examples of `source`. `data` and `label` are the shape and dtype of one."""
         super().__init__(settings.batch_size)
         self.provide_data = [DataDesc(settings.data_name, (self.batch_size, *data[0]), data[1])]
         self.provide_label = [DataDesc(settings.label_name, label_shape(self.batch_size, label[0]), label[1])]
@@ -65,7 +66,7 @@ class MXDataIter(DataIter):
         self._repeats = False
         self.reset()
         if not self._coming:
-            raise self._failure or MXNetError(f"{type(self).__name__}: the data holds no examples")
+            raise self._failure or MXNetError(f"{source}: it holds no examples for this iterator")
 
     def _look_ahead(self) -> None:
         """A fault in the file is kept until the batches before it have been delivered."""

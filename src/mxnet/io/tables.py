@@ -76,7 +76,8 @@ class CSVIter(MXDataIter):
                 _numbers(numbers, size),
             )
 
-        super().__init__(given, passes, prepare, (given.data_shape, dtype.type), (given.label_shape, dtype.type))
+        forms = (given.data_shape, dtype.type), (given.label_shape, dtype.type)
+        super().__init__(given, given.data_csv, passes, prepare, *forms)
 
 
 @options
@@ -128,7 +129,8 @@ class LibSVMIter(MXDataIter):
                 _numbers(numbers, size),
             )
 
-        super().__init__(given, passes, prepare, (given.data_shape, dtype.type), (given.label_shape, dtype.type))
+        forms = (given.data_shape, dtype.type), (given.label_shape, dtype.type)
+        super().__init__(given, given.data_libsvm, passes, prepare, *forms)
 
 
 @options
@@ -169,4 +171,4 @@ class MNISTIter(MXDataIter):
                 _numbers(rows, size),
             )
 
-        super().__init__(given, kept.__iter__, prepare, (images.shape[1:], dtype.type), ((1,), dtype.type))
+        super().__init__(given, given.image, kept.__iter__, prepare, (images.shape[1:], dtype.type), ((1,), dtype.type))

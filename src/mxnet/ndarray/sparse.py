@@ -1,5 +1,6 @@
 """Row-sparse arrays: tables of which only some rows are stored, such as the gradient of an embedding."""
 
+import importlib
 import io
 from collections.abc import Hashable
 from typing import Any
@@ -228,10 +229,15 @@ class RowSparseNDArray(BaseSparseNDArray):
             raise MXNetError(fault)
 
 
+def _csr() -> Any:
+    """The module of csr matrices, which imports this one."""
+    return importlib.import_module("mxnet.ndarray.csr")
+
+
 def _is_sparse(stype: str) -> bool:
-    if stype not in ("default", "row_sparse"):
-        raise MXNetError(f"the storage type {stype!r} is not supported; use 'default' or 'row_sparse'")
-    return stype == "row_sparse"
+    if stype not in params.STORAGE_CODES:
+        raise MXNetError(f"there is no storage type {stype!r}; use 'default', 'row_sparse' or 'csr'")
+    return stype != "default"
 
 
 def _as_shape(shape: Any) -> tuple[int, ...]:
@@ -249,6 +255,8 @@ def zeros(stype: str, shape: Any, ctx: Context | None = None, dtype: Any = None)
     shape, dtype = _as_shape(shape), float32 if dtype is None else as_dtype(dtype)
     if not _is_sparse(stype):
         return NDArray._wrap(np.zeros(shape, dtype), device_of(ctx))
+    if stype == "csr":
+        return _csr().csr_matrix(shape, ctx=ctx, dtype=dtype)
     return row_sparse_array((np.empty((0, *shape[1:]), dtype), []), shape, ctx)
 
 
@@ -282,10 +290,12 @@ def row_sparse_array(arg1: Any, shape: Any = None, ctx: Context | None = None, d
     return RowSparseNDArray._of(*coalesce(rows, values), found[0], device_of(ctx))
 
 
-def array(source_array: Any, ctx: Context | None = None, dtype: Any = None) -> RowSparseNDArray:
-    """A copy of a row-sparse array."""
+def array(source_array: Any, ctx: Context | None = None, dtype: Any = None) -> NDArray:
+    """A copy of a sparse array, or of a SciPy matrix."""
+    if isinstance(source_array, _csr().CSRNDArray) or hasattr(source_array, "tocsr"):
+        return _csr().csr_matrix(source_array, ctx=ctx, dtype=dtype)
     if not isinstance(source_array, RowSparseNDArray):
-        raise ValueError(f"sparse.array copies a row-sparse array, not a {type(source_array).__name__}")
+        raise ValueError(f"sparse.array copies a sparse array, not a {type(source_array).__name__}")
     return row_sparse_array(source_array, ctx=ctx, dtype=dtype)
 
 
@@ -293,7 +303,7 @@ def cast_storage(data: NDArray, stype: str) -> NDArray:
     """A copy of `data` of that storage type. A gradient passes through it."""
     if not _is_sparse(stype):
         return NDArray.copy(data)
-    result = row_sparse_array(data, ctx=data.context)
+    result = (_csr().csr_matrix if stype == "csr" else row_sparse_array)(data, ctx=data.context)
     if state.recording:
         result._entry = NDArray.copy(data)._entry
     return result
@@ -314,7 +324,9 @@ def retain(data: RowSparseNDArray, indices: NDArray) -> RowSparseNDArray:
 
 
 def __getattr__(name: str) -> Any:
-    """The update operators that treat row-sparse gradients specially. Their module imports this one."""
+    """Csr matrices, and the update operators that treat row-sparse gradients specially. Both import this module."""
+    if name in ("CSRNDArray", "csr_matrix"):
+        return getattr(_csr(), name)
     from mxnet.ndarray import updates
 
     if name not in updates.ROW_WISE:

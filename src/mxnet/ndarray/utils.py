@@ -9,8 +9,8 @@ from glueball.formats import numpy_files, params
 from glueball.formats.files import Path, local_path, reading, replacing
 from glueball.runtime.array import Array
 from glueball.runtime.state import state
-from mxnet.base import MXNetError
 from mxnet.context import cpu
+from mxnet.ndarray.csr import CSRNDArray
 from mxnet.ndarray.ndarray import NDArray
 from mxnet.ndarray.sparse import RowSparseNDArray, row_sparse_array
 
@@ -18,17 +18,14 @@ __all__ = ["load", "load_frombuffer", "save"]
 
 
 def _stored(array: Any) -> params.Stored:
-    if isinstance(array, RowSparseNDArray):
-        rows, values = array._parts()
-        return params.Sparse("row_sparse", array.shape, values, (rows,))
-    return array._data
+    return array._stored() if isinstance(array, (RowSparseNDArray, CSRNDArray)) else array._data
 
 
-def _restored(stored: params.Stored, cls: type[Array], source: str) -> Array:
+def _restored(stored: params.Stored, cls: type[Array]) -> Array:
     if not isinstance(stored, params.Sparse):
         return cls._wrap(stored, CPU)
-    if stored.stype != "row_sparse":
-        raise MXNetError(f"{source}: it holds a {stored.stype} array, and this release has no such arrays")
+    if stored.stype == "csr":
+        return CSRNDArray._of(stored, CPU)
     return row_sparse_array((stored.values, stored.indices[0]), stored.shape, cpu(), stored.values.dtype)
 
 
@@ -36,7 +33,7 @@ def _read(file: BinaryIO, source: str, cls: type[Array]) -> Any:
     file = file if file.seekable() else io.BytesIO(file.read())
     is_numpy = file.read(2) in (numpy_files.NPY_MAGIC, numpy_files.NPZ_MAGIC)
     stored, names = (numpy_files if is_numpy else params).read(file, source)
-    arrays = [_restored(one, cls, source) for one in stored]
+    arrays = [_restored(one, cls) for one in stored]
     return dict(zip(names, arrays)) if names else arrays
 
 

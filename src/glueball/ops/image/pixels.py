@@ -13,10 +13,6 @@ BY_SIZE, AT_RANDOM = 9, 10
 _BORDER_MODES = ("constant", "edge", "symmetric", "wrap", "reflect")  # NumPy's names, in the order of OpenCV's codes
 _ISOLATED = 16  # an OpenCV flag that only matters for views
 
-# The principal components of the colours in ImageNet, as AlexNet's lighting noise uses them. The rows are R, G and B.
-LIGHT_STRENGTHS = np.array([55.46, 4.794, 1.148])
-LIGHT_DIRECTIONS = np.array([[-0.5675, 0.7192, 0.4009], [-0.5808, -0.0045, -0.8140], [-0.5836, -0.6948, 0.4203]])
-
 
 def interpolation(code: int, sizes: Sequence[int] = (), draws: Any = random) -> int:
     """OpenCV's code for one of MXNet's. `sizes` is the old height and width, and then the new."""

@@ -1,12 +1,15 @@
 """Data sets: sequences of samples, and lazy views of them."""
 
+import os
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+from glueball.formats.files import Path, local_path
+from mxnet import recordio
 from mxnet.gluon.data.sampler import FilterSampler, Sampler
 from mxnet.ndarray import NDArray
 
-__all__ = ["ArrayDataset", "Dataset", "SimpleDataset"]
+__all__ = ["ArrayDataset", "Dataset", "RecordFileDataset", "SimpleDataset"]
 
 
 class Dataset:
@@ -121,3 +124,19 @@ class _OnFirst:
 
     def __call__(self, first: Any, *rest: Any) -> Any:
         return (self._fn(first), *rest) if rest else self._fn(first)
+
+
+class RecordFileDataset(Dataset):
+    """The records of a `.rec` file as bytes, in the order of the `.idx` file beside it."""
+
+    def __init__(self, filename: Path) -> None:
+        self.filename = local_path(filename)
+        self.idx_file = f"{os.path.splitext(self.filename)[0]}.idx"
+        self._record = recordio.MXIndexedRecordIO(self.idx_file, self.filename, "r")
+
+    def __len__(self) -> int:
+        return len(self._record.keys)
+
+    def __getitem__(self, idx: Any) -> Any:
+        key = self._record.keys[idx]
+        return self._record.read_idx(key)

@@ -12,6 +12,7 @@ from mxnet.base import numeric_types
 from mxnet.gluon._flavour import flavoured
 from mxnet.gluon.block import Block, HybridBlock
 from mxnet.gluon.data.vision.transforms.pipeline import ImageOperator
+from mxnet.image.rotation import as_batch, imrotate
 
 __all__ = [
     "CenterCrop",
@@ -156,29 +157,10 @@ class _Rotation(Block):
         """The angles for `count` images, or None to leave them as they are."""
         raise NotImplementedError
 
-    def _grid(self, degrees: np.ndarray, height: int, width: int) -> np.ndarray:
-        """Where each output pixel is read from, as `BilinearSampler` wants it."""
-        radians = np.radians(degrees).reshape(-1, 1, 1)
-        cos, sin = np.cos(radians), np.sin(radians)
-        zoom = np.maximum(abs(cos) + abs(sin) * height / width, abs(cos) + abs(sin) * width / height)
-        zoom = zoom if self._zoom_out else 1 / zoom if self._zoom_in else 1
-        half_height, half_width = (height - 1) / 2, (width - 1) / 2
-        rows, columns = np.arange(height)[:, None] - half_height, np.arange(width) - half_width
-        across = zoom * (columns * cos - rows * sin) / (half_width or 1)
-        down = zoom * (columns * sin + rows * cos) / (half_height or 1)
-        return np.stack([across, down], axis=1)
-
     def forward(self, x: Any) -> Any:
-        if x.dtype != np.float32:
-            raise TypeError(f"only float32 images can be rotated, not {np.dtype(x.dtype)}; apply ToTensor first")
-        if x.ndim not in (3, 4):
-            raise ValueError(f"rotation takes (channels, height, width) or a batch of those, not shape {x.shape}")
-        batch = x.reshape((-1, *x.shape[-3:]))
+        batch = as_batch(x)
         degrees = self._degrees(len(batch))
-        if degrees is None:
-            return x
-        grid = ndarray.array(self._grid(degrees, *x.shape[-2:]), ctx=x.ctx, dtype=np.float32)
-        return flavoured(ndarray, x).BilinearSampler(batch, grid).reshape(x.shape)
+        return x if degrees is None else imrotate(batch, degrees, self._zoom_in, self._zoom_out).reshape(x.shape)
 
 
 class Rotate(_Rotation):
