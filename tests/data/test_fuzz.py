@@ -8,7 +8,7 @@ import pytest
 import mxnet as mx
 from support.data_cases import FIXTURES, MAGIC, PAYLOADS, path
 
-SNIPPETS = [MAGIC, b"\xff" * 4, bytes(4), b"9" * 25, *(text.encode() for text in "\n\r\t ,;:\"-#.e²"), b"nan", b"inf"]
+SNIPPETS = [MAGIC, b"\xff" * 4, bytes(4), b"9" * 25, *(text.encode() for text in '\n\r\t ,;:"-#.e²'), b"nan", b"inf"]
 IMAGES = {"data_shape": (3, 4, 4), "batch_size": 2, "preprocess_threads": 1}
 
 

@@ -18,7 +18,10 @@ def test_every_kind_of_buffer_is_decoded():
         np.testing.assert_array_equal(mx.image.imdecode(buffer).asnumpy(), PIXELS, strict=True)
     mx.npx.set_np()
     assert type(mx.image.resize_short(mx.image.imdecode(ENCODED), 4)) is mx.np.ndarray
-    assert type(mx.image.ImageIter(1, (3, 4, 4), path_imgrec=path("images.rec"), mean=True).next().data[0]) is mx.np.ndarray
+    assert (
+        type(mx.image.ImageIter(1, (3, 4, 4), path_imgrec=path("images.rec"), mean=True).next().data[0])
+        is mx.np.ndarray
+    )
 
 
 def test_the_older_decoder():
@@ -58,7 +61,11 @@ def test_resizing_keeps_the_dtype_and_fills_out(dtype):
 
 
 def test_resizing_inside_a_hybridized_block():
-    block = mx.gluon.nn.HybridLambda(lambda F, x: mx.image.copyMakeBorder(mx.image.imresize(x, 4, 1), 0, 0, 1, 0))
+    class Widen(mx.gluon.HybridBlock):
+        def forward(self, x):
+            return mx.image.copyMakeBorder(mx.image.imresize(x, 4, 1), 0, 0, 1, 0)
+
+    block = Widen()
     block.hybridize()
     for top in (8, 16):
         assert block(mx.nd.array([[[0], [top]]])).asnumpy().ravel().tolist() == [0, 0, top / 4, top * 0.75, top]

@@ -154,7 +154,10 @@ def test_a_loader_reads_records_in_workers(tmp_path, thread_pool):
         ("", b"new"),
         ("os._exit(9)", b"old"),
         ("raise KeyboardInterrupt", b"old"),
-        ("resource.setrlimit(resource.RLIMIT_FSIZE, (64, 64))\ntry: w.write(bytes(99))\nexcept Exception: pass", b"old"),
+        (
+            "resource.setrlimit(resource.RLIMIT_FSIZE, (64, 64))\ntry: w.write(bytes(99))\nexcept Exception: pass",
+            b"old",
+        ),
     ],
     ids=["never closed", "killed", "interrupted", "disk full"],
 )

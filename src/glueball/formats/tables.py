@@ -16,6 +16,7 @@ from glueball.formats.text import Line, files_of, lines_of, quoted
 
 _SEPARATORS = ",;\t"
 _NUMERIC_FIELD = re.compile(r"""(?:^|[,;\t])["' ]*[-+−]?(?:\.?\d|(?:nan|inf|infinity)["' ]*(?:[,;\t]|$))""", re.I)
+_NOT_PLAIN_INTEGERS = re.compile(r"[^-+0-9,;\s]|[0-9]{19}")
 _NUMBERS_PER_BLOCK = 1 << 16
 
 
@@ -69,11 +70,13 @@ def _careful_row(line: Line, separator: str, width: int, dtype: np.dtype) -> lis
 
 
 def _block(lines: list[Line], separator: str, width: int, dtype: np.dtype) -> np.ndarray:
-    with contextlib.suppress(ValueError, DeprecationWarning), warnings.catch_warnings():
-        warnings.simplefilter("error", DeprecationWarning)  # older NumPy would cut 1.5 down to an integer
-        block = np.loadtxt([line.text for line in lines], dtype, comments=None, delimiter=separator, ndmin=2)
-        if block.shape == (len(lines), width):
-            return block
+    texts, is_float = [line.text for line in lines], dtype.kind == "f"
+    # Older NumPy would cut a fraction or a huge number down to an integer.
+    if is_float or not any(map(_NOT_PLAIN_INTEGERS.search, texts)):
+        with contextlib.suppress(ValueError):
+            block = np.loadtxt(texts, dtype if is_float else np.int64, comments=None, delimiter=separator, ndmin=2)
+            if block.shape == (len(lines), width) and (is_float or (block.astype(dtype) == block).all()):
+                return block.astype(dtype, copy=False)
     with np.errstate(over="ignore"):
         return np.array([_careful_row(line, separator, width, dtype) for line in lines], dtype)
 

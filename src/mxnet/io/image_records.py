@@ -23,7 +23,7 @@ from mxnet.io.box_augmentation import BoxAugmentation
 from mxnet.io.normalization import Finish, NormalizationOptions, write_planes
 from mxnet.io.options import BatchOptions, Count, FileName, options, parse_options
 from mxnet.io.record_sources import Place, RecordSource, SourceOptions
-from mxnet.io.streams import MXDataIter, Promise, label_shape
+from mxnet.io.streams import MXDataIter, label_shape
 
 _DETECTION_PREFIX = 4  # channels, height, width, and the length of the label that follows
 

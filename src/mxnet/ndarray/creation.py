@@ -38,7 +38,7 @@ def _dtype(dtype: Any) -> DType:
 
 def array(source_array: Any, ctx: Context | None = None, dtype: Any = None) -> NDArray:
     """A copy of an array or of nested lists. Anything but an NDArray becomes float32 unless `dtype` is given."""
-    if isinstance(source_array, sparse.BaseSparseNDArray):
+    if isinstance(source_array, sparse.BaseSparseNDArray) or hasattr(source_array, "tocsr"):
         return sparse.array(source_array, ctx, dtype)
     if isinstance(source_array, NDArray):
         source = source_array.as_nd_ndarray()

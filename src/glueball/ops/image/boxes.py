@@ -26,7 +26,7 @@ def split_label(label: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def areas(corners: np.ndarray) -> np.ndarray:
-    return np.maximum(corners[:, 2:] - corners[:, :2], 0).prod(axis=1)
+    return np.maximum(corners[:, 2:] - corners[:, :2].astype(np.float64), 0).prod(axis=1)
 
 
 def areas_inside(objects: np.ndarray, window: Sequence[float]) -> np.ndarray:
