@@ -171,6 +171,10 @@ class _FunctionStep(Step):
         self.function = function
         self.classes = [type(output) for output in outputs]
 
+    def release(self) -> None:
+        super().release()
+        del self.function  # and with it, what it saved
+
     def pull_back(self, cotangents: list[Array], destinations: Mapping[int, Array]) -> Sequence[Any]:
         gradients = _listed(self.function.backward(*[cls._alias_of(g) for cls, g in zip(self.classes, cotangents)]))
         title = f"{type(self.function).__name__}.backward"

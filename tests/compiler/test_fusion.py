@@ -163,3 +163,11 @@ def test_the_report_is_a_table_and_says_when_a_call_is_interpreted():
 def test_explain_refuses_what_is_no_hybrid_block():
     with pytest.raises(TypeError, match="HybridBlock"):
         glueball.explain(nn.Sequential(), mx.nd.ones(3))
+
+
+def test_a_view_of_a_value_that_is_computed_from_scalars_alone():
+    def picked(F, x, index):
+        return F.np.take((x.as_np_ndarray().sum() * 2).reshape(1), index.as_np_ndarray() * 0).as_nd_ndarray()
+
+    with mx.np_shape():
+        assert set(kinds_of(picked, (4, 5), (3,))) == {"fused"}

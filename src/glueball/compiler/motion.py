@@ -66,7 +66,7 @@ def hoist_views(graph: Graph, fusible: Fusible) -> Graph:
         for member in sorted(region, key=lambda tensor: tensor.serial):
             with attributed_to(member.origin):
                 moved[member] = member.primitive.bind(*[moved[source] for source in member.inputs], **member.params)
-        return moved[top]
+        return p.broadcast_to(moved[top], view.shape)  # it is 0-d if all the leaves are
 
     return graph.rewrite(rule)
 

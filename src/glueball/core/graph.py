@@ -52,6 +52,7 @@ class Graph:
             with attributed_to(node.origin):
                 replacement = rule(node, inputs)
             new[node] = node.with_inputs(inputs) if replacement is None else replacement
+            assert replacement is None or replacement.type == node.type, f"a rewrite made {replacement} of {node}"
         return Graph(self.inputs, [new[output] for output in self.outputs])
 
     def inline(self, arguments: Sequence[Tensor]) -> list[Tensor]:

@@ -34,8 +34,13 @@ def run_in_pool(task: Callable[[int, int], None], units: int, shares: int) -> No
     if threads.pool is None:
         threads.pool = ThreadPoolExecutor(threads.count - 1, "glueball")
     bounds = [share * units // shares for share in range(shares + 1)]
-    others = [threads.pool.submit(task, begin, end) for begin, end in zip(bounds[1:], bounds[2:])]
+    others = []
     try:
+        for begin, end in zip(bounds[1:], bounds[2:]):
+            try:
+                others.append(threads.pool.submit(task, begin, end))
+            except RuntimeError:  # the pool closes when the main thread ends, though other threads may go on
+                task(begin, end)
         task(0, bounds[1])
     finally:
         wait(others)  # they write to memory that the caller is about to release
