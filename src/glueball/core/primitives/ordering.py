@@ -19,10 +19,41 @@ def _integer_keys(x: np.ndarray) -> np.ndarray:
     return np.where(np.isnan(x), highest, np.where(bits < 0, -magnitude, magnitude))
 
 
+def _few_leading(lines: np.ndarray, descending: bool, count: int) -> np.ndarray | None:
+    """The first `count` positions of each row's order, by sorting only what passes a cheap bound. None if much does.
+
+    A row is dealt into groups. `count` elements are at least as good as the count-th best of the groups' winners.
+    """
+    rows, extent = lines.shape
+    groups = max(64, 4 * count)
+    if extent < 8 * groups:
+        return None
+    whole = extent - extent % groups
+    best_of = np.maximum if descending else np.minimum
+    winners = best_of.reduce(lines[:, :whole].reshape(rows, -1, groups), axis=1)
+    best_of(winners[:, : extent - whole], lines[:, whole:], out=winners[:, : extent - whole])
+    if np.isnan(winners).any():
+        return None
+    winners.sort()
+    passing = lines >= winners[:, -count, None] if descending else lines <= winners[:, count - 1, None]
+    if np.count_nonzero(passing) > lines.size // 16:  # ties
+        return None
+    found = np.flatnonzero(passing)
+    row, position = np.divmod(found, extent)
+    keys = _integer_keys(lines.ravel()[found])
+    order = np.lexsort((~keys if descending else keys, row))
+    return position[order[np.searchsorted(row, np.arange(rows))[:, None] + np.arange(count)]]
+
+
 def _argsort(x: np.ndarray, axis: int, descending: bool, count: int) -> np.ndarray:
     if count == 1 and descending:  # NumPy's argmax too finds the first of equals, and takes NaN for the largest
         return np.argmax(x, axis, keepdims=True).astype(int64, copy=False)
-    keys = _integer_keys(np.ascontiguousarray(np.moveaxis(x, axis, -1)))
+    lines = np.ascontiguousarray(np.moveaxis(x, axis, -1))
+    if lines.size and count:
+        leading = _few_leading(lines.reshape(-1, lines.shape[-1]), descending, count)
+        if leading is not None:
+            return np.moveaxis(leading.reshape(*lines.shape[:-1], count), -1, axis)
+    keys = _integer_keys(lines)
     if descending:
         keys = ~keys
     extent = keys.shape[-1]
