@@ -168,3 +168,29 @@ def test_a_graph_infers_the_length_of_a_range():
 def test_minus_one_is_an_unknown_extent_too():
     total = mx.sym.ones((2, -1)) + mx.sym.ones((3, 0)).transpose()
     assert total.eval()[0].shape == (2, 3)
+
+
+@pytest.mark.parametrize("ascending", [False, True])
+@pytest.mark.parametrize("kind", ["distinct", "some ties", "all ties", "nan", "infinite", "integers"])
+def test_topk_of_long_lines_is_the_start_of_their_stable_order(kind, ascending):
+    values = np.random.default_rng(0).normal(size=(2, 1237, 3)).astype("float32")
+    values[0, -1], values[1, -2] = 9, -9
+    values = {
+        "distinct": values,
+        "some ties": values.round(1),
+        "all ties": values * 0,
+        "nan": np.where(values > 3, np.nan, values),
+        "infinite": np.where(abs(values) > 2.8, values * np.inf, values),
+        "integers": (values * 100).astype("int64"),
+    }[kind]
+    keys = np.where(np.isnan(values), np.inf, values)
+    order = np.argsort(keys if ascending else -keys, 1, kind="stable")
+    for k in (1, 5, 30):
+        found = mx.nd.topk(exact(values, values.dtype), axis=1, k=k, is_ascend=ascending)
+        np.testing.assert_array_equal(found.asnumpy(), order[:, :k])
+
+
+def test_set_value_fills_its_output():
+    target = mx.nd.zeros((2, 3), dtype="int32")
+    mx.nd._internal._set_value(7, out=target)
+    assert target.asnumpy().tolist() == [[7] * 3] * 2

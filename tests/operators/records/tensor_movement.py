@@ -28,6 +28,7 @@ def assigned(x, key, value):
 making("_zeros", np.zeros((2, 3)), shape=(2, 3))
 making("_zeros_without_dtype", np.zeros(2), shape=2)
 making("_ones", np.ones((2, 3)), "int8", shape=(2, 3))
+making("_set_value", [2.5] * 2, "float32", shape=2, src=2.5)
 making("_full", [2**53 + 1] * 2, "int64", shape=2, value=2**53 + 1)
 making("_arange", [0, 1, 2], start=3)
 making("_arange", [1, 1, 0.25, 0.25, -0.5, -0.5], start=1, stop=-1, step=-0.75, repeat=2)
@@ -128,13 +129,13 @@ moving(
     batched=(0, 1, 2),
 )
 moving("_onehot_encode", lambda i, x: np.eye(5)[[1, 4, 0]], np.array([1, 4, 0], "float32"), MATRIX, batched=(0, 1))
-for sparse_grad in (False, True):
+for name, sparsity in (("Embedding", {}), ("Embedding", {"sparse_grad": True}), ("_contrib_SparseEmbedding", {})):
     record(
-        "Embedding",
+        name,
         lambda i, weight: weight[np.clip(i.astype(int), 0, 4)],
         INDICES,
         floats(5, 3),
-        attrs={"input_dim": 5, "output_dim": 3, "sparse_grad": sparse_grad},
+        attrs={"input_dim": 5, "output_dim": 3, **sparsity},
     )
 record(
     "one_hot",

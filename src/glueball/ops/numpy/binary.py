@@ -23,8 +23,12 @@ def _for_arrays(name: str, formula: Formula, doc: str) -> None:
     def body(lhs: Tensor, rhs: Tensor) -> Tensor:
         return formula(*promoted(lhs, rhs))
 
-    body.__doc__ = f"{doc}, element by element, with broadcasting."
-    operator(f"_npi_{name}")(body)
+    def numbered(x1: Tensor, x2: Tensor) -> Tensor:
+        return body(x1, x2)
+
+    chosen: Formula = numbered if name in ("arctan2", "hypot") else body  # as MXNet names their inputs
+    chosen.__doc__ = f"{doc}, element by element, with broadcasting."
+    operator(f"_npi_{name}")(chosen)
 
 
 def _for_scalar(name: str, formula: Formula, doc: str, convert: Conversion) -> None:

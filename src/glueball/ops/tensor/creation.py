@@ -42,6 +42,12 @@ def full(*, shape: Ints = (), ctx: Placement = "", dtype: DType = float32, value
     return p.full(_opened(shape), value, dtype)
 
 
+@operator("_set_value")
+def set_value(*, src: Scalar, shape: Ints = (), ctx: Placement = "", dtype: DType = float32) -> Tensor:
+    """The older form of `_full`, which is called with `out` alone."""
+    return full(shape=shape, dtype=dtype, value=src)
+
+
 @operator("zeros_like", same_shape=True)
 def zeros_like(data: Tensor) -> Tensor:
     """Zeros of the array's shape and dtype."""

@@ -68,6 +68,24 @@ def embedding(
     return p.with_gradient(vectors, [weight, rows], sparse_gradient) if sparse_grad else vectors
 
 
+@operator(
+    "_contrib_SparseEmbedding",
+    sizes=lambda at, *_: {"weight": (at.input_dim, at.output_dim)},
+    dtypes=lambda at, first: {"weight": at.dtype},
+)
+def sparse_embedding(
+    data: Tensor,
+    weight: Tensor,
+    *,
+    input_dim: int,
+    output_dim: int,
+    dtype: DType = float32,
+    deterministic: bool = False,
+) -> Tensor:
+    """The older form of `Embedding` with `sparse_grad`. Its gradient is reproducible even without `deterministic`."""
+    return embedding(data, weight, input_dim=input_dim, output_dim=output_dim, dtype=dtype, sparse_grad=True)
+
+
 @operator("batch_take")
 def batch_take(a: Tensor, indices: Tensor) -> Tensor:
     """`a[i, indices[i]]` for each row of a matrix. Indices outside it are clipped."""
