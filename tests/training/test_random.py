@@ -121,3 +121,13 @@ def test_choice_and_shuffle_move_whole_rows():
 def test_bad_parameters_name_their_cause(call, cause, route):
     with pytest.raises(mx.MXNetError, match=cause):
         call()
+
+
+def test_few_draws_from_many_categories_follow_their_chances():
+    chances, possible = np.zeros(203), [0, 9, 10, 11, 100, 202]
+    chances[possible] = [0.1, 0.05, 0.25, 0.1, 0.3, 0.2]
+    mx.random.seed(0)
+    drawn = mx.random.multinomial(mx.nd.array(np.tile(chances, (2000, 1))), 2).asnumpy()
+    counts = np.bincount(drawn.ravel(), minlength=203)[possible]
+    assert counts.sum() == drawn.size
+    assert stats.chisquare(counts, chances[possible] * drawn.size).pvalue > 1e-4

@@ -77,3 +77,4 @@ for size in (3, 4):
     near = abs(np.arange(5) - np.arange(5)[:, None]) <= 1
     record("LRN", lambda x, n=size, near=near: x / (2 + 0.6 / n * np.einsum("ij,bjyx->biyx", near, x**2)) ** 0.75,
            floats(2, 5, 2, 2), attrs={"nsize": size, "alpha": 0.6})  # fmt: skip
+record("LRN", lambda x: x / (2 + 0.6 * x**2) ** 0.4, floats(2, 3, 2, 2), attrs={"nsize": 1, "alpha": 0.6, "beta": 0.4})

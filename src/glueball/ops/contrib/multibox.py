@@ -40,14 +40,17 @@ def multibox_prior(
     require(len(steps) == 2 and steps[0] * steps[1] >= 0, f"steps {steps} must be two numbers of one sign")
     require(len(offsets) == 2 and all(0 <= one <= 1 for one in offsets), f"offsets {offsets} must be two in [0, 1]")
     size, ratio = np.transpose([(one, ratios[0]) for one in sizes] + [(sizes[0], one) for one in ratios[1:]])
-    grid = (*data.shape[2:4], len(size))
+    # A cell's corners lie along one axis, x and y in turn, which makes rows long enough for vectors.
+    grid = (*data.shape[2:4], 4 * len(size))
     rows, columns = (p.constant(extent, float64) for extent in grid[:2])
     step_y, step_x = steps if min(steps) > 0 else (1 / rows, 1 / columns)
     y, x = (p.cast(p.positions(grid, axis), float64) + offsets[axis] for axis in (0, 1))
-    width, height = p.constant(size * np.sqrt(ratio)) * rows / columns, p.constant(size / np.sqrt(ratio))
-    corners = geometry.as_corners((x * step_x, y * step_y, width, height), "center")
-    anchors = pack([p.broadcast_to(p.cast(p.clip(one, 0, 1) if clip else one, data.dtype), grid) for one in corners])
-    return p.reshape(anchors, (1, grid[0] * grid[1] * grid[2], 4))
+    half_width, half_height = size * np.sqrt(ratio) / 2, size / np.sqrt(ratio) / 2
+    reach = p.constant(np.stack([-half_width, -half_height, half_width, half_height], 1).ravel())
+    is_x = p.constant(np.arange(grid[2]) % 2 == 0)
+    corners = p.where(is_x, x * step_x + reach * (rows / columns), y * step_y + reach)
+    anchors = p.cast(p.clip(corners, 0, 1) if clip else corners, data.dtype)
+    return p.reshape(anchors, (1, grid[0] * grid[1] * len(size), 4))
 
 
 def _anchor_box(anchor: Tensor, classes: Tensor, variances: Floats) -> tuple[Box, Extent]:

@@ -144,5 +144,7 @@ def local_response_normalization(
     squares = functools.reduce(p.add, (one * one for one in neighbours(x)))
     # The sum over neighbours is its own transpose.
     total = p.with_gradient(squares, [x * x], lambda g, *_: (functools.reduce(p.add, neighbours(g)),))
-    # A general power would call libm for each element.
-    return p.cast(x * p.exp(-beta * p.log(knorm + alpha / nsize * total)), data.dtype)
+    base = knorm + alpha / nsize * total
+    # A general power would call libm for each element. The usual exponent is two square roots.
+    factor = p.sqrt(p.sqrt(base)) / base if beta == 0.75 else p.exp(-beta * p.log(base))
+    return p.cast(x * factor, data.dtype)

@@ -8,7 +8,7 @@ import numpy as np
 from glueball.core import primitives as p
 from glueball.core.dtypes import float64, int64, is_float
 from glueball.core.errors import InvalidValue, require
-from glueball.core.extents import agree_shapes, normalize_axes, normalize_axis, size_of
+from glueball.core.extents import Extent, agree_shapes, normalize_axes, normalize_axis, size_of
 from glueball.core.primitives.ordering import argsort
 from glueball.core.tensor import Tensor
 from glueball.ops import context
@@ -19,17 +19,21 @@ from glueball.ops.numpy.shapes import along, flat
 from glueball.ops.record import operator
 
 
-def _distinct(values: np.ndarray, axis: int | None) -> list[np.ndarray]:
-    """Where each distinct slice first occurs, which one each slice is, and how often each occurs."""
+def _unique(values: np.ndarray, axis: int | None, extras: bool = False) -> Any:
     plain = axis is None or values.ndim <= 1
-    found = np.unique(values, True, True, True, None if plain else normalize_axis(axis or 0, values.ndim))
-    return [part.ravel() for part in found[1:]]
+    return np.unique(values, extras, extras, extras, None if plain else normalize_axis(axis or 0, values.ndim))
+
+
+def _occurrences(data: Tensor, axis: int, count: Extent) -> list[Tensor]:
+    """Where each distinct slice first occurs, which one each slice is, and how often each occurs."""
+    types = [((extent,), int64) for extent in (count, data.shape[axis], count)]
+    return p.host_call(lambda values: [part.ravel() for part in _unique(values, axis, True)[1:]], [data], types)
 
 
 @operator(
     "_npi_unique",
     outputs=lambda at: 1 + at.return_index + at.return_inverse + at.return_counts,
-    measure=lambda at, data: [len(_distinct(data, at.axis)[0])],
+    measure=lambda at, data: [_unique(data, at.axis).shape[at.axis if at.axis and data.ndim > 1 else 0]],
 )
 def unique(
     data: Tensor,
@@ -45,10 +49,17 @@ def unique(
     """
     data, axis = along(data, axis)
     count = context.free_extent()
-    types = [((extent,), int64) for extent in (count, data.shape[axis], count)]
-    extras = p.host_call(lambda values: _distinct(values, axis), [data], types)
+
+    def gradient(g: list[Tensor], out: list[Tensor], data: Tensor) -> tuple[Tensor]:
+        first = _occurrences(data, axis, g[0].shape[axis])[0]
+        first = p.reshape(first, [first.size if other == axis else 1 for other in range(data.ndim)])
+        return (p.scatter_add(g[0], first, axis, data.shape[axis]),)
+
+    # Positions need a stable sort, which costs many times as much as the values alone.
+    shape = (*data.shape[:axis], count, *data.shape[axis + 1 :])
+    [values] = p.host_call(lambda values: _unique(values, axis), [data], [(shape, data.dtype)], gradient)
     wanted = (return_index, return_inverse, return_counts)
-    return [p.take(data, extras[0], axis), *(extra for extra, chosen in zip(extras, wanted) if chosen)]
+    return [values, *(extra for extra, chosen in zip(_occurrences(data, axis, count), wanted) if chosen)]
 
 
 def _count_bins(at: Any, data: np.ndarray, *_: np.ndarray) -> Sequence[int]:

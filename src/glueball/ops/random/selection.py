@@ -15,19 +15,39 @@ from glueball.ops.attributes import DType, Ints
 from glueball.ops.random.distributions import on_host
 from glueball.ops.record import operator
 
+_BAD_WEIGHTS = "probabilities must be finite and not negative, and not all 0"
+_NARROWEST_BLOCK = 6
+
 
 def draw_categories(generator: np.random.Generator, weights: np.ndarray, size: tuple[int, int]) -> np.ndarray:
     """For each row of `weights`, `size[1]` positions, each as likely as its share of the row."""
+    if not weights.min(initial=0) >= 0:
+        raise ValueError(_BAD_WEIGHTS)
+    (rows, categories), draws = weights.shape, size[1]
+    width = math.isqrt(categories // max(draws, 1))
+    if width < _NARROWEST_BLOCK:
+        return _by_bisection(generator, weights, size)
+    # Running sums are slow, and few draws need few of them: choose a block, and then a position within it.
+    count = -(-categories // width)
+    blocks = np.zeros((rows, count, width))
+    blocks.reshape(rows, count * width)[:, :categories] = weights
+    chosen = _by_bisection(generator, blocks @ np.ones(width), size)
+    within = blocks[np.arange(rows)[:, None], chosen].reshape(-1, width)
+    return chosen * width + _by_bisection(generator, within, (rows * draws, 1)).reshape(size)
+
+
+def _by_bisection(generator: np.random.Generator, weights: np.ndarray, size: tuple[int, int]) -> np.ndarray:
     bounds = np.cumsum(weights, axis=1, dtype=np.float64)
     totals = bounds[:, -1:]
-    if not ((weights >= 0).all() and ((totals > 0) & np.isfinite(totals)).all()):
-        raise ValueError("probabilities must be finite and not negative, and not all 0")
+    if not ((totals > 0) & np.isfinite(totals)).all():
+        raise ValueError(_BAD_WEIGHTS)
     targets = generator.random(size) * totals
     # One bisection for all rows and draws, for the number of bounds that are not above the target.
     found, last = np.zeros(size, np.int64), weights.shape[1] - 1
+    before_row = np.arange(size[0])[:, None] * weights.shape[1] - 1
     for bit in reversed(range(last.bit_length())):
         ahead = np.minimum(found + (1 << bit), last)
-        found = np.where(np.take_along_axis(bounds, ahead - 1, 1) <= targets, ahead, found)
+        found = np.where(bounds.take(before_row + ahead) <= targets, ahead, found)
     return found
 
 
