@@ -22,6 +22,7 @@ class Case(NamedTuple):
     attributes: dict[str, Any]  # `out` lists the positions of inputs
     trained: list[int]  # the inputs whose gradients are computed too
     note: str
+    calls: int = 1  # in one timing
 
     @property
     def title(self) -> str:
@@ -35,14 +36,17 @@ class Case(NamedTuple):
 CASES: list[Case] = []
 
 
-def case(names: str, /, *inputs: Any, note: str = "", train: int | list[int] = 0, **attributes: Any) -> None:
+def case(
+    names: str, /, *inputs: Any, note: str = "", train: int | list[int] = 0, calls: int = 1, **attributes: Any
+) -> None:
     """A case for each of the names. A bare shape is an input in [0.1, 0.9).
 
     With `train`, a second case also computes the gradients of that many leading inputs, or of those listed.
+    `calls` is how many are averaged in one timing, for an operator whose work depends on chance.
     """
     recipes = [one if isinstance(one, Input) else Input("uniform", one) for one in inputs]
     for name in names.split():
-        CASES.append(Case(name, recipes, attributes, [], note))
+        CASES.append(Case(name, recipes, attributes, [], note, calls))
         if train:
             CASES.append(Case(name, recipes, attributes, list(range(train)) if isinstance(train, int) else train, note))
 

@@ -115,10 +115,11 @@ def measure(case):
     durations = []
     while len(durations) < FEWEST_RUNS or (len(durations) < MOST_RUNS and sum(durations) < ENOUGH_SECONDS):
         before = time.process_time()
-        step()
-        mx.nd.waitall()  # MXNet runs asynchronously
+        for _ in range(case["calls"]):
+            step()
+            mx.nd.waitall()  # MXNet runs asynchronously
         durations.append(time.process_time() - before)
-    return {"seconds": min(durations), "magnitude": magnitude}
+    return {"seconds": min(durations) / case["calls"], "magnitude": magnitude}
 
 
 if __name__ == "__main__":

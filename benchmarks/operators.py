@@ -20,6 +20,7 @@ from operator_cases import CASES, Case
 from glueball.ops import OPERATORS
 
 SLOW_RATIO = 2
+DOUBTFUL_RATIO, MORE_ROUNDS = 1.5, 3  # a case this slow is timed again, since a busy moment may be the cause
 AGREEMENT = (
     0.05  # of the results' mean magnitude: loose enough for samplers, and it shows a case that is set up wrongly
 )
@@ -59,7 +60,7 @@ def compare(cases: list[Case], reference: str, notes: dict[str, list[str]]) -> l
     with closing(Worker(sys.executable)) as glueball, closing(Worker(reference)) as mxnet:
         for case in cases:
             ours, theirs = glueball.measure(case), mxnet.measure(case)
-            for title, answer in (("Glueball cannot run", ours), ("MXNet cannot run on the CPU", theirs)):
+            for title, answer in (("Glueball cannot run", ours), ("MXNet cannot run this call on the CPU", theirs)):
                 if "error" in answer:
                     notes.setdefault(title, []).append(case.title)
                     print(f"{title}: {case.title}: {answer['error']}", file=sys.stderr, flush=True)
@@ -68,7 +69,10 @@ def compare(cases: list[Case], reference: str, notes: dict[str, list[str]]) -> l
             if not math.isclose(ours["magnitude"], theirs["magnitude"], rel_tol=AGREEMENT, abs_tol=1e-6):
                 magnitudes = f"{ours['magnitude']:.3g} against {theirs['magnitude']:.3g}"
                 notes.setdefault("The results' mean magnitudes differ", []).append(f"{case.title} ({magnitudes})")
-            timings.append((case, ours["seconds"], theirs["seconds"]))
+            best = [ours["seconds"], theirs["seconds"]]
+            for _ in range(MORE_ROUNDS if best[0] > DOUBTFUL_RATIO * best[1] else 0):
+                best = [min(seconds, side.measure(case)["seconds"]) for seconds, side in zip(best, (glueball, mxnet))]
+            timings.append((case, *best))
     return timings
 
 
