@@ -29,6 +29,8 @@ lint: .venv/dev.installed
 bench: .venv/examples.installed $(REFERENCE)
 	$(BIN)/python benchmarks/run.py --reference $(REFERENCE)
 	$(BIN)/python benchmarks/compile_time.py
+	$(BIN)/python benchmarks/footprint.py
+	$(BIN)/python benchmarks/operators.py --reference $(REFERENCE)
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
@@ -39,4 +41,4 @@ $(BIN)/python:
 
 build/reference/bin/python:
 	$(PYTHON) -m venv build/reference
-	$@ -m pip install --quiet mxnet==1.9.1 numpy==1.23.5 || (rm -r build/reference && false)
+	$@ -m pip install --quiet mxnet==1.9.1 numpy==1.23.5 pillow "scipy<1.12" || (rm -r build/reference && false)

@@ -1,6 +1,6 @@
 """Workloads that read data, as ordinary MXNet programs. It is a worker as `workloads.py` is, for either side.
 
-A step is one epoch of `IMAGES` JPEG files of ImageNet's usual size, so its images per second are IMAGES / seconds.
+A step of `image_records_*` is one epoch of `IMAGES` JPEG files of ImageNet's usual size, which gives its images a second.
 """
 
 import io
@@ -9,7 +9,7 @@ import sys
 import tempfile
 
 import numpy as np
-from workloads import seconds_per_step
+from workloads import serve
 
 import mxnet as mx
 
@@ -71,9 +71,11 @@ def image_records_training():
     return epoch(lambda batch: [batch.label[0].asnumpy().sum()], shuffle=True, rand_mirror=True, **crops, **colours)
 
 
+def load_parameters():
+    path = os.path.join(FOLDER.name, "gigabyte.params")
+    mx.nd.save(path, {f"weight{index}": mx.nd.full((2500, 1000), index) for index in range(100)})
+    return lambda: mx.nd.load(path)["weight7"][:2]
+
+
 if __name__ == "__main__":
-    step = globals()[sys.argv[1]]()
-    np.save(sys.argv[2], step().asnumpy())
-    print("ready", flush=True)
-    for _ in sys.stdin:
-        print(seconds_per_step(step), flush=True)
+    serve(globals()[sys.argv[1]]())

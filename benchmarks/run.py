@@ -13,12 +13,18 @@ from pathlib import Path
 import numpy as np
 
 HERE = Path(__file__).parent
-WORKLOADS = {
+NETWORKS = {
     "gelu": "tanh-GELU as 10 operators, 2048×2048",
     "resnet50_inference": "ResNet-50 inference, batch 1",
     "resnet18_training": "ResNet-18 training step, 16×3×112×112",
     "thousand_additions": "1,000 times `a + a` on 16 floats, imperative",
 }
+DATA = {
+    "load_parameters": "Loading 1 GB of parameters in 100 arrays",
+    "image_records_validation": "ImageRecordIter, 512 JPEGs, centre crop",
+    "image_records_training": "ImageRecordIter, 512 JPEGs, random crop and colours",
+}
+WORKLOADS = NETWORKS | DATA
 AGREEMENT = 1e-3  # of the result's largest magnitude
 SETTLING_SECONDS = 0.1  # idle OpenMP threads spin for a while, and must not do so in the other side's round
 
@@ -27,7 +33,8 @@ def start_worker(stack: ExitStack, python: str, workload: str, result: Path, thr
     environment = os.environ | {"OMP_NUM_THREADS": str(threads)}
     if python != sys.executable:
         environment.pop("PYTHONPATH", None)
-    command = [python, "-W", "ignore", str(HERE / "workloads.py"), workload, str(result)]
+    script = HERE / ("data_workloads.py" if workload in DATA else "workloads.py")
+    command = [python, "-W", "ignore", str(script), workload, str(result)]
     worker = stack.enter_context(
         subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=environment)
     )

@@ -88,11 +88,14 @@ def seconds_per_step(step):
     return float(np.median(durations))
 
 
-if __name__ == "__main__":
-    step = globals()[sys.argv[1]]()
+def serve(step):
     step()
     np.save(sys.argv[2], step().asnumpy())  # the second result, so that a training step has shown its update
     mx.nd.waitall()
     print("ready", flush=True)
     for _ in sys.stdin:
         print(seconds_per_step(step), flush=True)
+
+
+if __name__ == "__main__":
+    serve(globals()[sys.argv[1]]())
