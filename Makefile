@@ -29,7 +29,7 @@ lint: .venv/dev.installed
 bench: .venv/examples.installed $(REFERENCE)
 	$(BIN)/python benchmarks/run.py --reference $(REFERENCE)
 	$(BIN)/python benchmarks/compile_time.py
-	$(BIN)/python benchmarks/footprint.py
+	$(BIN)/python benchmarks/footprint.py --reference $(REFERENCE)
 	$(BIN)/python benchmarks/operators.py --reference $(REFERENCE)
 
 $(BIN)/python:

@@ -20,7 +20,7 @@ NETWORKS = {
     "thousand_additions": "1,000 times `a + a` on 16 floats, imperative",
 }
 DATA = {
-    "load_parameters": "Loading 1 GB of parameters in 100 arrays",
+    "load_parameters": "Loading 1 GB of parameters again, into pooled memory",
     "image_records_validation": "ImageRecordIter, 512 JPEGs, centre crop",
     "image_records_training": "ImageRecordIter, 512 JPEGs, random crop and colours",
 }

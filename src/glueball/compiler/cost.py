@@ -8,7 +8,7 @@ from glueball.core.primitives.convolution import CONVOLUTION_WEIGHT_GRADIENT
 from glueball.core.primitives.custom import HOST_CALL
 from glueball.core.primitives.loop import SCAN
 from glueball.core.primitives.matmul import MATMUL
-from glueball.core.primitives.movement import TRANSPOSE
+from glueball.core.primitives.movement import SLICE, TRANSPOSE
 from glueball.core.tensor import SELECT, Kind, Tensor
 
 _ONE_INSTRUCTION = {
@@ -27,7 +27,7 @@ def element_cost(node: Tensor) -> int:
 
 def work(graph: Graph) -> int:
     """About how many elements NumPy would touch to evaluate the graph."""
-    return sum(map(_work, graph.nodes)) + sum(x.size for x in graph.outputs if x.primitive is TRANSPOSE)
+    return sum(map(_work, graph.nodes)) + sum(x.size for x in graph.outputs if x.primitive in (TRANSPOSE, SLICE))
 
 
 def _work(node: Tensor) -> int:

@@ -8,6 +8,7 @@ from typing import Any, BinaryIO, NamedTuple, NoReturn, TypeAlias
 
 import numpy as np
 
+from glueball.backends import CPU, backend_for
 from glueball.core.dtypes import BY_CODE, CODE_OF, DType, boolean, float32, is_integer
 from glueball.core.errors import MXNetError
 
@@ -102,7 +103,7 @@ class _Reader:
     def elements(self, shape: tuple[int, ...], code: int) -> np.ndarray:
         dtype: DType = np.dtype(np.uint16) if code == _BFLOAT16 else BY_CODE[code]
         self.claim(math.prod(shape) * dtype.itemsize)
-        values = np.empty(shape, dtype.newbyteorder("<"))
+        values = backend_for(CPU).empty(shape, dtype.newbyteorder("<"))  # pooled and aligned
         memory = values.reshape(-1).view(np.uint8)
         if self.file.readinto(memory) != len(memory):  # type: ignore[attr-defined]
             self.fail("the file shrank while it was read")
