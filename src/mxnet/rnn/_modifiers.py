@@ -18,7 +18,7 @@ class DropoutCell(BaseRNNCell):
         super().__init__(prefix, params)
         if not isinstance(dropout, numbers.Real) or not 0 <= float(dropout) <= 1:
             raise ValueError(f"dropout must be a number from 0 to 1, not {dropout!r}")
-        self.dropout = dropout
+        self.dropout: float = dropout
 
     @property
     def state_info(self) -> list[dict[str, Any]]:
@@ -64,7 +64,7 @@ class ModifierCell(BaseRNNCell):
     def state_info(self) -> list[dict[str, Any]]:
         return self.base_cell.state_info
 
-    def begin_state(self, init_sym: Callable[..., Symbol] = sym.zeros, **kwargs: Any) -> list[Symbol]:
+    def begin_state(self, init_sym: Callable[..., Symbol] = sym.zeros, **kwargs: Any) -> list[Symbol]:  # type: ignore[override]
         """The function may also be passed as `func`, as for other cells."""
         with self._unwrapped() as cell:
             return cell.begin_state(**{"func": init_sym} | kwargs)
