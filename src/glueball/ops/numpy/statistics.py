@@ -20,8 +20,8 @@ from glueball.ops.record import operator
 
 
 def _unique(values: np.ndarray, axis: int | None, extras: bool = False) -> Any:
-    plain = axis is None or values.ndim <= 1
-    return np.unique(values, extras, extras, extras, None if plain else normalize_axis(axis or 0, values.ndim))
+    axis = None if axis is None or values.ndim <= 1 else normalize_axis(axis, values.ndim)
+    return np.unique(values, True, True, True, axis) if extras else np.unique(values, axis=axis)
 
 
 def _occurrences(data: Tensor, axis: int, count: Extent) -> list[Tensor]:
