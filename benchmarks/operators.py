@@ -19,6 +19,8 @@ from operator_cases import CASES, Case
 
 from glueball.ops import OPERATORS
 
+# MXNet's engine must run in the calling thread: the CPU clock lags for a thread that is still running elsewhere.
+ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "MXNET_ENGINE_TYPE": "NaiveEngine"}
 SLOW_RATIO = 2
 DOUBTFUL_RATIO, MORE_ROUNDS = 1.5, 3  # a case this slow is timed again, since a busy moment may be the cause
 AGREEMENT = (
@@ -35,7 +37,7 @@ class Worker:
 
     def measure(self, case: Case) -> dict:
         if self.process is None:
-            environment = os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+            environment = os.environ | ONE_THREAD
             if self.python != sys.executable:
                 environment.pop("PYTHONPATH", None)
             command = [self.python, "-W", "ignore", str(Path(__file__).with_name("operator_worker.py"))]
