@@ -123,9 +123,9 @@ def _window(name: str, coefficients: Sequence[float]) -> None:
             return p.full((max(M, 0),), 1, dtype)
         angle = p.cast(p.iota(M), float64) * (2 * math.pi / (M - 1))
         cosine = p.cos(angle)
-        harmonics = (1, cosine, 2 * cosine * cosine - 1)
-        terms = [weight * harmonic for weight, harmonic in zip(coefficients, harmonics)]
-        return p.cast(sum(terms[1:], terms[0]), dtype)
+        harmonics = (cosine, 2 * cosine * cosine - 1)
+        terms = [weight * harmonic for weight, harmonic in zip(coefficients[1:], harmonics)]
+        return p.cast(sum(terms[1:], terms[0] + coefficients[0]), dtype)
 
     body.__doc__ = f"The {name} window of M points: a sum of cosines with the weights {tuple(coefficients)}."
     operator(f"_npi_{name}")(body)
