@@ -4,14 +4,18 @@ import importlib
 import importlib.util
 from typing import Any
 
-from mxnet import attribute, autograd, base, context, name, ndarray, random, symbol, util
+from mxnet import attribute, autograd, base, context, device, name, ndarray, random, symbol, util
 from mxnet import ndarray as nd
 from mxnet import random as rnd
 from mxnet import symbol as sym
+from mxnet._frontend.device_keyword import accept_device as _accept_device
 from mxnet.attribute import AttrScope
 from mxnet.base import MXNetError
 from mxnet.context import Context, cpu, cpu_pinned, current_context, gpu
+from mxnet.device import Device, current_device
 from mxnet.util import is_np_array, is_np_shape, np_array, np_shape, set_np_shape, use_np, use_np_array, use_np_shape
+
+_accept_device(nd, nd.random, nd.sparse, nd.contrib, random, sym, sym.random, sym.Symbol)
 
 # Libraries such as GluonCV check this, and refuse 2.x.
 __version__ = "1.9.1"

@@ -4,6 +4,7 @@ import importlib
 import importlib.util
 from typing import Any
 
+from mxnet._frontend.device_keyword import accept_device as _accept_device
 from mxnet.gluon import block, parameter, utils
 from mxnet.gluon.block import Block, HybridBlock, SymbolBlock
 from mxnet.gluon.parameter import Constant, DeferredInitializationError, Parameter, ParameterDict, tensor_types
@@ -11,8 +12,10 @@ from mxnet.gluon.parameter import Constant, DeferredInitializationError, Paramet
 __all__ = [
     *("Block", "HybridBlock", "SymbolBlock", "Trainer"),
     *("Constant", "DeferredInitializationError", "Parameter", "ParameterDict", "tensor_types"),
-    *("block", "contrib", "data", "loss", "model_zoo", "nn", "parameter", "trainer", "utils"),
+    *("block", "contrib", "data", "loss", "metric", "model_zoo", "nn", "parameter", "trainer", "utils"),
 ]
+
+_accept_device(Block, SymbolBlock, Parameter, ParameterDict, utils)
 
 
 def __getattr__(name: str) -> Any:

@@ -123,7 +123,7 @@ class NDArray(Array):
     def context(self) -> Context:
         return Context(*self._spec.device)
 
-    ctx = context
+    ctx = device = context
 
     @property
     def stype(self) -> str:
@@ -250,6 +250,10 @@ class NDArray(Array):
     def as_in_context(self, context: Context) -> Self:
         """The array itself if it is on `context`, or else a copy there."""
         return self if self._spec.device == device_of(context) else self.copyto(context)
+
+    def to_device(self, device: Context) -> Self:
+        """MXNet 2's name for `as_in_context`."""
+        return self.as_in_context(device)
 
     def as_nd_ndarray(self) -> "NDArray":
         """The same memory as an `mx.nd` array."""

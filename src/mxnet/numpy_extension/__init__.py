@@ -1,6 +1,10 @@
 """`mx.npx`: the operators that NumPy lacks, for `mx.np` arrays, and the switches for NumPy semantics."""
 
+import sys as _sys
+
+from mxnet._frontend.device_keyword import accept_device as _accept_device
 from mxnet.context import Context, cpu, cpu_pinned, current_context, gpu, gpu_memory_info, num_gpus
+from mxnet.device import Device, current_device
 from mxnet.ndarray.dlpack import to_dlpack_for_read, to_dlpack_for_write
 from mxnet.ndarray.ndarray import waitall
 from mxnet.numpy import _mirror
@@ -10,3 +14,4 @@ from mxnet.numpy_extension.utils import from_dlpack, from_numpy, get_cuda_comput
 from mxnet.util import is_np_array, is_np_shape, reset_np, set_np
 
 _mirror.populate(globals(), "_npx_")
+_accept_device(_sys.modules[__name__], random)

@@ -8,8 +8,8 @@ from typing import Any, Self
 
 from glueball.runtime.recorder import is_recorded, suspended
 from glueball.runtime.state import state
-from mxnet.gluon._shared import Dependents, first_call, is_numpy
-from mxnet.gluon.block import _model_files
+from mxnet.gluon._shared import Dependents, first_call, is_numpy, some_of
+from mxnet.gluon.block import _model_files, _sharing
 from mxnet.gluon.block._naming import _BlockScope
 from mxnet.gluon.block._nesting import leaves
 from mxnet.gluon.block._summary import summarize
@@ -129,14 +129,26 @@ class Block:
         collected = ParameterDict(self._params.prefix)
         collected.update({k: v for k, v in self._own_parameters().items() if not select or re.match(select, k)})
         seen = set(collected.values())
-        for child in self._children.values():
-            for key, parameter in child.collect_params(select).items():
+        collected._paths = paths = dict(self._reg_params)
+        for name, child in self._children.items():
+            below = child.collect_params(select)
+            paths.update({f"{name}.{path}": parameter for path, parameter in getattr(below, "_paths", {}).items()})
+            for key, parameter in below.items():
                 if parameter not in seen:
                     while key in collected and not parameter._is_listed:  # copies of a block share its prefix
                         key += "_"
                     collected.update({key: parameter})
                     seen.add(parameter)
         return collected
+
+    def share_parameters(self, shared: Any) -> Self:
+        """Use another tree's parameters in place of those at the same paths, such as "0.weight", in this one.
+
+        `shared` is that tree's `collect_params()`, or a dictionary by path. If a shape does not fit, nothing changes.
+        """
+        if shared is not None and (unused := _sharing.share(self, shared)):
+            warnings.warn(f"{self.name} has no parameter at {some_of(unused)} to share", stacklevel=2)
+        return self
 
     def _warn_of_hidden_blocks(self) -> None:
         def blocks_in(value: Any) -> Iterator[Block]:
@@ -241,6 +253,22 @@ class Block:
     def initialize(self, init: Any = None, ctx: Any = None, verbose: bool = False, force_reinit: bool = False) -> None:
         """Initialize the tree's parameters. `init`, by default `mx.init.Uniform()`, serves those without their own."""
         self.collect_params().initialize(init, ctx, verbose, force_reinit)
+
+    def reset_ctx(self, ctx: Any) -> None:
+        """Move the tree's parameters to other contexts."""
+        self.collect_params().reset_ctx(ctx)
+
+    def reset_device(self, device: Any) -> None:
+        """Gluon 2's name for `reset_ctx`."""
+        self.reset_ctx(device)
+
+    def zero_grad(self) -> None:
+        """Clear the gradients of the tree's parameters."""
+        self.collect_params().zero_grad()
+
+    def setattr(self, name: str, value: Any) -> None:
+        """Set an attribute, such as "grad_req" or "lr_mult", of all the tree's parameters."""
+        self.collect_params().setattr(name, value)
 
     def hybridize(self, active: bool = True, **kwargs: Any) -> None:
         """Hybridize each HybridBlock below this block, or with `active=False` return them to plain Python."""

@@ -89,10 +89,6 @@ class SymbolBlock(HybridBlock):
         graph = Symbol(self._heads)
         return f"{type(self).__name__}(\n{graph} : {len(self._input_names)} -> {len(graph._heads)}\n)"
 
-    def reset_ctx(self, ctx: Any) -> None:
-        """Move the parameters to other contexts."""
-        self.collect_params().reset_ctx(ctx)
-
     def cast(self, dtype: Any) -> None:
         """Convert the parameters to `dtype`. Those of batch normalization do not go below float32."""
         self._clear_cached_op()

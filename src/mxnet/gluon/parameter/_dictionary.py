@@ -60,6 +60,8 @@ def load_into(
 class ParameterDict:
     """An ordered dictionary of parameters. `get` puts `prefix` before names, and looks in `shared` before creating."""
 
+    _paths: Mapping[str, Parameter] = {}  # from `collect_params`: where the parameters are in their tree of blocks
+
     def __init__(self, prefix: str = "", shared: "ParameterDict | None" = None) -> None:
         self._prefix, self._shared = prefix, shared
         self._params: OrderedDict[str, Parameter] = OrderedDict()
@@ -158,9 +160,17 @@ class ParameterDict:
         for parameter in self.values():
             parameter.reset_ctx(ctx)
 
+    def reset_device(self, device: Any) -> None:
+        """Gluon 2's name for `reset_ctx`."""
+        self.reset_ctx(device)
+
     def list_ctx(self) -> list[Context]:
         """Every context that one of the parameters is on."""
         return list(dict.fromkeys(ctx for parameter in self.values() for ctx in parameter.list_ctx()))
+
+    def list_device(self) -> list[Context]:
+        """Gluon 2's name for `list_ctx`."""
+        return self.list_ctx()
 
     def setattr(self, name: str, value: Any) -> None:
         """Set an attribute of every parameter, as in `setattr("grad_req", "null")`."""

@@ -287,6 +287,10 @@ class Parameter:
         else:
             raise ValueError(f"Parameter {self.name!r} is not initialized, so it has no context to move from")
 
+    def reset_device(self, device: Any) -> None:
+        """Gluon 2's name for `reset_ctx`."""
+        self.reset_ctx(device)
+
     def set_data(self, data: Any) -> None:
         """Write these values to the array on every context."""
         if self._data is None and not self._deferred_init:
@@ -389,6 +393,10 @@ class Parameter:
         if self._data is None and not self._deferred_init:
             raise RuntimeError(f"Parameter {self.name!r} has not been initialized")
         return self._deferred_init[1] if self._data is None else self._ctx_list
+
+    def list_device(self) -> list[Context]:
+        """Gluon 2's name for `list_ctx`."""
+        return self.list_ctx()
 
     def zero_grad(self) -> None:
         """Clear the gradients, as grad_req="add" needs between steps."""

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from mxnet._frontend.device_keyword import takes_device
 from mxnet.gluon import nn
 from mxnet.gluon.model_zoo.model_store import Root
 from mxnet.gluon.model_zoo.vision._parts import CPU, MODELS, Classifier, chain, with_weights
@@ -27,6 +28,7 @@ class AlexNet(Classifier):
             self.output = nn.Dense(classes)
 
 
+@takes_device
 def alexnet(pretrained: bool = False, ctx: Any = CPU, root: Root = None, **kwargs: Any) -> AlexNet:
     """AlexNet, with its published weights if `pretrained`."""
     return with_weights(AlexNet(**kwargs), "alexnet", pretrained, ctx, root)

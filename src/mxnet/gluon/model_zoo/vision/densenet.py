@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from mxnet._frontend.device_keyword import takes_device
 from mxnet.gluon import nn
 from mxnet.gluon.block import HybridBlock
 from mxnet.gluon.contrib.nn import Identity
@@ -70,6 +71,7 @@ class DenseNet(Classifier):
             self.output = nn.Dense(classes)
 
 
+@takes_device
 def get_densenet(
     num_layers: int, pretrained: bool = False, ctx: Any = CPU, root: Root = None, **kwargs: Any
 ) -> DenseNet:

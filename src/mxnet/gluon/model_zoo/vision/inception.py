@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+from mxnet._frontend.device_keyword import takes_device
 from mxnet.gluon import nn
 from mxnet.gluon.block import HybridBlock
 from mxnet.gluon.model_zoo.model_store import Root
@@ -96,6 +97,7 @@ class Inception3(Classifier):
             self.output = nn.Dense(classes)
 
 
+@takes_device
 def inception_v3(pretrained: bool = False, ctx: Any = CPU, root: Root = None, **kwargs: Any) -> Inception3:
     """Inception v3, with its published weights if `pretrained`."""
     return with_weights(Inception3(**kwargs), "inceptionv3", pretrained, ctx, root)

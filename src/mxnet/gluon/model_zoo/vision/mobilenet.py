@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from mxnet._frontend.device_keyword import takes_device
 from mxnet.gluon import nn
 from mxnet.gluon._flavour import flavoured
 from mxnet.gluon.block import HybridBlock
@@ -97,6 +98,7 @@ class MobileNetV2(Classifier):
             output.add(conv(classes, 1, prefix="pred_"), nn.Flatten())
 
 
+@takes_device
 def get_mobilenet(
     multiplier: float, pretrained: bool = False, ctx: Any = CPU, root: Root = None, **kwargs: Any
 ) -> MobileNet:
@@ -104,6 +106,7 @@ def get_mobilenet(
     return with_weights(MobileNet(multiplier, **kwargs), f"mobilenet{float(multiplier)}", pretrained, ctx, root)
 
 
+@takes_device
 def get_mobilenet_v2(
     multiplier: float, pretrained: bool = False, ctx: Any = CPU, root: Root = None, **kwargs: Any
 ) -> MobileNetV2:

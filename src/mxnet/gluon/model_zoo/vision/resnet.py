@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+from mxnet._frontend.device_keyword import takes_device
 from mxnet.gluon import nn
 from mxnet.gluon._flavour import flavoured
 from mxnet.gluon.block import HybridBlock
@@ -185,6 +186,7 @@ resnet_spec = {
 _VERSIONS = {1: (ResNetV1, BasicBlockV1, BottleneckV1), 2: (ResNetV2, BasicBlockV2, BottleneckV2)}
 
 
+@takes_device
 def get_resnet(
     version: int, num_layers: int, pretrained: bool = False, ctx: Any = CPU, root: Root = None, **kwargs: Any
 ) -> HybridBlock:

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from mxnet._frontend.device_keyword import takes_device
 from mxnet.gluon import nn
 from mxnet.gluon.block import HybridBlock
 from mxnet.gluon.model_zoo.model_store import Root
@@ -48,6 +49,7 @@ class SqueezeNet(Classifier):
             self.output = chain(nn.Conv2D(classes, 1), nn.Activation("relu"), nn.AvgPool2D(13), nn.Flatten())
 
 
+@takes_device
 def get_squeezenet(
     version: str, pretrained: bool = False, ctx: Any = CPU, root: Root = None, **kwargs: Any
 ) -> SqueezeNet:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from mxnet._frontend.device_keyword import takes_device
 from mxnet.gluon import nn
 from mxnet.gluon.model_zoo.model_store import Root
 from mxnet.gluon.model_zoo.vision._parts import CPU, Classifier, chain, conv, look_up, norm_relu, variant, with_weights
@@ -40,6 +41,7 @@ class VGG(Classifier):
             self.output = nn.Dense(classes, weight_initializer="normal")
 
 
+@takes_device
 def get_vgg(num_layers: int, pretrained: bool = False, ctx: Any = CPU, root: Root = None, **kwargs: Any) -> VGG:
     """VGG with 11, 13, 16 or 19 layers, and with `batch_norm` if that is asked for."""
     name = f"vgg{num_layers}_bn" if kwargs.get("batch_norm") else f"vgg{num_layers}"
