@@ -105,16 +105,15 @@ def test_sdml_honours_its_weight_and_batch_axis():
     np.testing.assert_allclose(found.asnumpy(), 2 * loss.SDMLLoss()(left, right).asnumpy(), rtol=1e-5)
 
 
-def test_pretrained_weights_are_found_checked_and_purged(tmp_path, monkeypatch):
-    monkeypatch.setenv("MXNET_HOME", str(tmp_path))
+def test_pretrained_weights_are_found_checked_and_purged(tmp_path, monkeypatch, repository):
     folder = tmp_path / "models"
-    with pytest.raises(FileNotFoundError, match="put mobilenet0.25-9f83e440.params in .*models"):
+    with pytest.raises(FileNotFoundError, match="put mobilenet0.25-9f83e440.params .* in .*models"):
         vision.mobilenet0_25(pretrained=True)
 
     trained, x = vision.mobilenet0_25(classes=3), mx.nd.array(wave(1, 3, 16, 16))
     trained.initialize(mx.init.MSRAPrelu("in"))
     expected = trained(x).asnumpy()
-    folder.mkdir()
+    folder.mkdir(exist_ok=True)
     trained.save_parameters(folder / "new")
     digest = hashlib.sha1((folder / "new").read_bytes()).hexdigest()
     monkeypatch.setitem(model_store._model_sha1, "mobilenet0.25", digest)
@@ -122,7 +121,7 @@ def test_pretrained_weights_are_found_checked_and_purged(tmp_path, monkeypatch):
     np.testing.assert_array_equal(vision.get_model("MobileNet0.25", pretrained=True, classes=3)(x).asnumpy(), expected)
 
     path.write_bytes(b"cut short")
-    with pytest.raises(ValueError, match="is damaged"):
+    with pytest.raises(FileNotFoundError, match="is damaged"):
         vision.get_mobilenet(0.25, pretrained=True, root=folder)
     model_store.purge()
     assert not path.exists()

@@ -62,6 +62,7 @@ def download(
 
 def _fetch(url: str, target: str, sha1_hash: str | None, verify_ssl: bool) -> None:
     import requests
+    from tqdm import tqdm
 
     partial = f"{target}.{uuid.uuid4().hex}"  # other processes may be fetching the same file
     try:
@@ -69,8 +70,12 @@ def _fetch(url: str, target: str, sha1_hash: str | None, verify_ssl: bool) -> No
         with response:
             if response.status_code != 200:
                 raise RuntimeError(f"{url} answered with the status {response.status_code}")
-            with open(partial, "wb") as file:
-                file.writelines(response.iter_content(_CHUNK_BYTES))
+            length = response.headers.get("Content-Length", "")
+            total = int(length) if length.isdigit() else None
+            # `disable=None` draws the bar on terminals only, which keeps it out of logs.
+            with open(partial, "wb") as file, tqdm(total=total, unit="B", unit_scale=True, disable=None) as bar:
+                for chunk in response.iter_content(_CHUNK_BYTES):
+                    bar.update(file.write(chunk))
         if sha1_hash and not check_sha1(partial, sha1_hash):
             raise RuntimeError(f"what {url} sent does not have the SHA-1 digest {sha1_hash}")
         replace_file(partial, target)

@@ -1,13 +1,8 @@
 """Where published weights are kept on this machine, and how they are recognised."""
 
-import os
-from pathlib import Path
-
-from mxnet.gluon.utils import check_sha1
+from mxnet.gluon._published import Archive, Root, home_folder, published_files
 
 __all__ = ["get_model_file", "purge"]
-
-Root = str | os.PathLike | None
 
 # The SHA-1 of each published parameter file.
 _model_sha1 = {
@@ -48,13 +43,6 @@ _model_sha1 = {
 }
 
 
-def _folder(root: Root) -> Path:
-    if root is None:
-        usual = Path(os.environ["APPDATA"], "mxnet") if os.name == "nt" else Path("~", ".mxnet")
-        root = Path(os.environ.get("MXNET_HOME", usual), "models")
-    return Path(root).expanduser()
-
-
 def short_hash(name: str) -> str:
     """The start of the checksum of a model's weights, which is part of their file's name."""
     if name not in _model_sha1:
@@ -63,16 +51,13 @@ def short_hash(name: str) -> str:
 
 
 def get_model_file(name: str, root: Root = None) -> str:
-    """The path of a model's published weights in `root`, which is `$MXNET_HOME/models` or `~/.mxnet/models`."""
-    path = _folder(root) / f"{name}-{short_hash(name)}.params"
-    if not path.is_file():
-        raise FileNotFoundError(f"the weights of {name} are not on this machine: put {path.name} in {path.parent}")
-    if not check_sha1(path, _model_sha1[name]):
-        raise ValueError(f"{path} is damaged: its SHA-1 digest should be {_model_sha1[name]}")
-    return str(path)
+    """The path of a model's published weights in `root`, by default `$MXNET_HOME/models`. They may be downloaded."""
+    stem = f"{name}-{short_hash(name)}"
+    wanted = {f"{stem}.params": _model_sha1[name]}
+    return str(published_files(home_folder(root, "models"), "gluon/models", wanted, Archive(f"{stem}.zip"))[0])
 
 
 def purge(root: Root = None) -> None:
     """Delete the parameter files in `root`."""
-    for path in _folder(root).glob("*.params"):
+    for path in home_folder(root, "models").glob("*.params"):
         path.unlink()

@@ -1,0 +1,3 @@
+"""Counting tokens, numbering them, and giving them vectors."""
+
+from mxnet.contrib.text import embedding, utils, vocab
