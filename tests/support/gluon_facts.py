@@ -53,7 +53,7 @@ class Unrolled(gluon.HybridBlock):
 
 
 def build(expression):
-    modules = (gluon.nn, gluon.loss, gluon.rnn, transforms, mx.metric)
+    modules = (gluon.nn, gluon.loss, gluon.rnn, gluon.contrib.rnn, gluon.contrib.cnn, transforms, mx.metric)
     names = {name: value for module in modules for name, value in vars(module).items()}
     return eval(expression, {**names, **globals()})
 
@@ -133,6 +133,12 @@ BLOCKS = {
     "Unrolled(BidirectionalCell(LSTMCell(3), GRUCell(2)), 4, merge_outputs=False)": LENGTHS,
     "Unrolled(stack(ResidualCell(GRUCell(5)), DropoutCell(0), ZoneoutCell(LSTMCell(2))), 4)": STEPS,
     "Unrolled(stack(ResidualCell(RNNCell(5)), LSTMCell(2)), 4, merge_outputs=True)": LENGTHS,
+    "Unrolled(LSTMPCell(4, 2), 4)": LENGTHS,
+    "Unrolled(VariationalDropoutCell(GRUCell(2)), 4)": LENGTHS,
+    "Unrolled(Conv1DRNNCell((2, 6), 2, 3, 3, activation='relu'), 2)": "wave(1, 2, 2, 6)",
+    "Unrolled(Conv2DLSTMCell((2, 4, 5), 2, 2, (3, 1), (1, 0), 2, 2), 2)": "wave(1, 2, 2, 4, 5)",
+    "Unrolled(Conv3DGRUCell((1, 2, 3, 2), 2, 1, (1, 3, 1), activation='softsign'), 2)": "wave(1, 2, 1, 2, 3, 2)",
+    "DeformableConvolution(2, (2, 3), 2, 1, num_deformable_group=2, activation='relu')": "wave(1, 2, 5, 4)",
     "RNN(3, 2, 'tanh')": STEPS,
     "GRU(3, layout='NTC', bidirectional=True)": f"{STEPS}, wave(2, 3, 3)",
     "LSTM(3, 2, bidirectional=True)": f"{STEPS}, [wave(4, 4, 3), wave(4, 4, 3, phase=1)]",

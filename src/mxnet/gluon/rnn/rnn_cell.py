@@ -27,8 +27,13 @@ __all__ = [
 class _DenseCell(HybridRecurrentCell):
     """A cell whose gates come from two dense layers: "i2h" of the input, and "h2h" of the last output."""
 
-    _gate_count = _state_count = 1
+    _gate_count = _state_count = _channel_axis = 1
+    _activation: Any = "tanh"
     i2h_weight: Any
+
+    def _declare(self, **shapes_and_initializers: tuple[tuple[int, ...], Any]) -> None:
+        for name, (shape, init) in shapes_and_initializers.items():
+            setattr(self, name, self.params.get(name, shape=shape, init=init, allow_deferred_init=True))
 
     def _add_parameters(self, hidden_size: int, input_size: int, *initializers: Any) -> None:
         self._hidden_size, self._input_size = hidden_size, input_size
@@ -39,8 +44,7 @@ class _DenseCell(HybridRecurrentCell):
             "i2h_bias": (rows,),
             "h2h_bias": (rows,),
         }
-        for (name, shape), init in zip(shapes.items(), initializers, strict=True):
-            setattr(self, name, self.params.get(name, shape=shape, init=init, allow_deferred_init=True))
+        self._declare(**{name: (shapes[name], init) for name, init in zip(shapes, initializers, strict=True)})
 
     def state_info(self, batch_size: int = 0) -> list[dict[str, Any]]:
         return [{"shape": (batch_size, self._hidden_size), "__layout__": "NC"} for _ in range(self._state_count)]
@@ -137,9 +141,10 @@ class LSTMCell(_DenseCell):
             self._dense(F, "i2h", inputs, i2h_weight, i2h_bias), self._dense(F, "h2h", hidden, h2h_weight, h2h_bias)
         )
         functions = dict.fromkeys("ifco", self._recurrent_activation) | {"c": self._activation}
+        parts = split(total, 4, self._channel_axis, name=self._named("slice"))
         write, keep, candidate, show = (
             self._get_activation(F, part, function, name=self._named(letter))
-            for part, (letter, function) in zip(split(total, 4, 1, name=self._named("slice")), functions.items())
+            for part, (letter, function) in zip(parts, functions.items())
         )
         memory = F.elemwise_add(F.elemwise_mul(keep, memory), write * candidate, name=self._named("state"))
         hidden = F.elemwise_mul(show, self._get_activation(F, memory, self._activation), name=self._named("out"))
@@ -176,11 +181,12 @@ class GRUCell(_DenseCell):
         self, F: Any, inputs: Any, states: States, i2h_weight: Any, h2h_weight: Any, i2h_bias: Any, h2h_bias: Any
     ) -> tuple[Any, States]:
         F = flavoured(F, inputs)
-        new = split(self._dense(F, "i2h", inputs, i2h_weight, i2h_bias), 3, 1, name=self._named("i2h_slice"))
-        old = split(self._dense(F, "h2h", states[0], h2h_weight, h2h_bias), 3, 1, name=self._named("h2h_slice"))
+        axis = self._channel_axis
+        new = split(self._dense(F, "i2h", inputs, i2h_weight, i2h_bias), 3, axis, name=self._named("i2h_slice"))
+        old = split(self._dense(F, "h2h", states[0], h2h_weight, h2h_bias), 3, axis, name=self._named("h2h_slice"))
         reset, keep = (
             F.sigmoid(F.elemwise_add(new[at], old[at]), name=self._named(f"{gate}_act")) for at, gate in enumerate("rz")
         )
-        candidate = F.tanh(new[2] + reset * old[2], name=self._named("h_act"))
+        candidate = self._get_activation(F, new[2] + reset * old[2], self._activation, name=self._named("h_act"))
         hidden = F.elemwise_add((1 - keep) * candidate, keep * states[0], name=self._named("out"))
         return hidden, [hidden]
