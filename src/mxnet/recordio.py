@@ -4,6 +4,7 @@ import atexit
 import os
 import sys
 import threading
+import warnings
 import weakref
 from collections.abc import Callable
 from typing import Any, Self
@@ -139,7 +140,8 @@ class MXRecordIO:
         self._finish(keep=kind is None)
 
     def __del__(self) -> None:
-        self.close()
+        if self.is_open and self.writable:
+            self.close()
 
     def __getstate__(self) -> dict[str, Any]:
         if self.is_open and self.writable:
@@ -173,6 +175,8 @@ class MXIndexedRecordIO(MXRecordIO):
             offsets[key] = offset
             keys.append(key)
         self.idx, self.keys = offsets, keys
+        if self._file.size and not keys:
+            warnings.warn(f"{self.idx_path} is empty, though {self.uri} is not", stacklevel=2)
 
     def seek(self, idx: Any) -> None:
         """Make the record of that key the next that `read` gives."""

@@ -62,6 +62,9 @@ def test_unreadable_images_are_named_and_left_out(im2rec, tmp_path, capsys):
     (tmp_path / "set.lst").write_text("1\t3\t4\tgone.png\n")
     assert im2rec() == 1
     assert "--pack-label stores all" in capsys.readouterr().err
+    (tmp_path / "set.lst").write_text("")
+    assert im2rec() == 0
+    assert "it is empty" in capsys.readouterr().err
     assert len(stored()) == 1  # the earlier files stay
     assert sorted(os.listdir()) == ["root", "set.idx", "set.lst", "set.rec"]
 

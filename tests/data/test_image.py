@@ -18,10 +18,8 @@ def test_every_kind_of_buffer_is_decoded():
         np.testing.assert_array_equal(mx.image.imdecode(buffer).asnumpy(), PIXELS, strict=True)
     mx.npx.set_np()
     assert type(mx.image.resize_short(mx.image.imdecode(ENCODED), 4)) is mx.np.ndarray
-    assert (
-        type(mx.image.ImageIter(1, (3, 4, 4), path_imgrec=path("images.rec"), mean=True).next().data[0])
-        is mx.np.ndarray
-    )
+    batch = mx.image.ImageIter(1, (3, 4, 4), path_imgrec=path("images.rec"), mean=True).next()
+    assert type(batch.data[0]) is mx.np.ndarray
 
 
 def test_the_older_decoder():

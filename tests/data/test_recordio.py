@@ -77,6 +77,9 @@ def test_an_untidy_index_reads_like_a_clean_one(tmp_path):
     assert MXIndexedRecordIO(index, file, "r", key_type=str).idx == {"first one": 0, "second": 12}
     with pytest.raises(mx.MXNetError, match=r"données.idx: line 1: a key \(int\)"):
         MXIndexedRecordIO(index, file, "r")
+    index.write_text("")
+    with pytest.warns(UserWarning, match="données.idx is empty"):
+        MXIndexedRecordIO(index, file, "r")
     index.write_text("0\t4\n1\t24\n")
     for key, cause in enumerate(["at byte 4: no record starts here", "at byte 24: the file is cut short"]):
         with pytest.raises(mx.MXNetError, match=f"données.rec: {cause}"):

@@ -32,6 +32,7 @@ def records(name, count=1, kind="ImageRecordIter", file="images.rec", **options)
 
 
 records("center")
+records("oriented", file="oriented.rec", batch_size=1)
 records("rounded epochs", 3, batch_size=4, data_shape=(3, 2, 2))
 records("enlarged", data_shape=(3, 19, 27))
 records("gray", data_shape=(1, 8, 10), mean_r=3)
@@ -101,6 +102,13 @@ def arrays(name, function):
 
 
 arrays("decoded", lambda: [photo(), photo(flag=0), photo(to_rgb=False)])
+arrays(
+    "decoded with orientation",
+    lambda: [
+        mx.image.imdecode(mx.recordio.unpack(record)[1])
+        for record in iter(mx.recordio.MXRecordIO(path("oriented.rec"), "r").read, None)
+    ],
+)
 arrays("borders", lambda: [mx.image.copyMakeBorder(photo()[:3, :4], 1, 5, 3, 0, kind, 7) for kind in range(5)])
 arrays(
     "rotated",

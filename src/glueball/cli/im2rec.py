@@ -148,6 +148,9 @@ def _pack(listing: Path, arguments: argparse.Namespace) -> int:
     from mxnet.recordio import MXIndexedRecordIO
 
     entries, target = read_list(listing), listing.with_suffix(".rec")
+    if not entries:
+        _warn(f"{listing}: it is empty, so nothing is written")
+        return 0
     if not arguments.pack_label and any(len(entry.labels) > 1 for entry in entries):
         _warn(f"{listing}: only the first label of each image is stored; --pack-label stores all")
     with MXIndexedRecordIO(listing.with_suffix(".idx"), target, "w") as writer:
@@ -157,7 +160,7 @@ def _pack(listing: Path, arguments: argparse.Namespace) -> int:
                 _warn(f"left out: {record.exception()}")
             else:
                 writer.write_idx(entry.key, record.result())
-        require(writer.keys or not entries, f"{listing}: none of its images can be read, so nothing is written")
+        require(writer.keys, f"{listing}: none of its images can be read, so nothing is written")
     print(f"{target}: {len(writer.keys)} of {len(entries)} images", file=sys.stderr)
     return len(entries) - len(writer.keys)
 

@@ -51,7 +51,7 @@ def imread(filename: Path, flag: int = 1, to_rgb: bool = True, out: Any = None) 
 def imdecode(buf: Any, flag: int = 1, to_rgb: bool = True, out: Any = None) -> Any:
     """The uint8 pixels of an encoded image: gray if `flag` is 0, else RGB, or BGR without `to_rgb`.
 
-    An EXIF orientation is not applied.
+    As in MXNet, an EXIF orientation is applied, unless the file is a PNG or a JPEG that starts as JFIF.
     """
     image = decoding._cvimdecode(buf, flag, to_rgb, out)
     return in_current_mode(image) if out is None else out

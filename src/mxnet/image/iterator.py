@@ -32,6 +32,7 @@ def _listed(path_imglist: Path | None, imglist: Any, dtype: str) -> dict[Any, tu
     """The label and the file of each key."""
     if path_imglist:
         entries: Any = listings.read_list(path_imglist)
+        require(entries, f"{path_imglist}: it lists no images")
     elif imglist is not None:
         entries = [(str(key), np.hstack(entry[:-1]), entry[-1]) for key, entry in enumerate(imglist, 1)]
     else:

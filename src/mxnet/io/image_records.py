@@ -85,12 +85,11 @@ class _Example(NamedTuple):
 class _Loader:
     """Fills batches in threads. Each image has its own random draws, so no result depends on the threads."""
 
-    def __init__(self, given: _RecordOptions, label_width: int | None, orient: bool) -> None:
+    def __init__(self, given: _RecordOptions, label_width: int | None) -> None:
         self.given, self.source = given, RecordSource(given)
         self.means: Any = given.means
         self.label_width, self.label_filler = label_width or 0, 0.0
-        flag = {1: images.GRAY, 3: images.COLOR, 4: images.UNCHANGED}[given.data_shape[0]]
-        self._flag = flag if orient else flag | images.IGNORE_ORIENTATION
+        self._flag = {1: images.GRAY, 3: images.COLOR, 4: images.UNCHANGED}[given.data_shape[0]]
         self._listed = None
         if given.path_imglist:
             self._listed = {entry.key: entry.labels for entry in listings.read_list(given.path_imglist, label_width)}
@@ -229,7 +228,7 @@ class ImageRecordIter(_RecordIter):
         given = parse_options(_ClassificationOptions, {"dtype": self._fixed_dtype} | kwargs, name)
         require(self._fixed_dtype in (None, given.dtype.name), f"{name} gives {self._fixed_dtype}, not {given.dtype}")
         given.check()
-        self._start(_Loader(given, given.label_width, orient=False))
+        self._start(_Loader(given, given.label_width))
 
 
 class ImageRecordUInt8Iter(ImageRecordIter):
@@ -254,7 +253,7 @@ class ImageDetRecordIter(_RecordIter):
     def __init__(self, **kwargs: Any) -> None:
         given = parse_options(_DetectionOptions, kwargs, "ImageDetRecordIter")
         given.check()
-        loader = _Loader(given, given.label_width if given.label_width > 0 else None, orient=True)
+        loader = _Loader(given, given.label_width if given.label_width > 0 else None)
         # Over all parts, so that every worker's labels have one shape.
         longest = max((loader.read(place)[1].size for place in loader.source.whole_data_set()), default=0)
         roomy = given.label_pad_width <= 0 or given.label_pad_width >= longest

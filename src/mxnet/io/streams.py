@@ -63,6 +63,7 @@ class MXDataIter(DataIter):
         self._fill, self._batches_ahead = settings.round_batch, batches_ahead
         self._rest: Iterator[Any] | None = None
         self._batch: DataBatch | None = None
+        self._failure: MXNetError | None = None
         self._repeats = False
         self.reset()
         if not self._coming:
@@ -80,7 +81,7 @@ class MXDataIter(DataIter):
         examples, self._rest = self._rest or self._passes(), None
         self._groups = _groups(self._passes, examples, self.batch_size, self._fill)
         self._coming: deque[tuple[_Group, Promise]] = deque()
-        self._failure: MXNetError | None = None
+        self._failure = None
         self._look_ahead()
 
     def iter_next(self) -> bool:

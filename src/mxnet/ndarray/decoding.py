@@ -17,6 +17,15 @@ def delivered(result: NDArray, out: NDArray | None) -> Any:
     return result if out is None else result.copyto(out)
 
 
+def _keeps_stored_order(encoded: np.ndarray) -> bool:
+    """Whether MXNet passes over the EXIF orientation: it does where it finds the size itself, in PNG and JFIF.
+
+    Boxes that people drew on its images fit only if the same images are turned here.
+    """
+    start = encoded[:11].tobytes()
+    return start.startswith(b"\x89PNG") or (start.startswith(b"\xff\xd8\xff\xe0") and start[6:] == b"JFIF\0")
+
+
 def _decoded(buf: Any, flag: int, to_rgb: bool) -> np.ndarray:
     import cv2
 
@@ -25,8 +34,9 @@ def _decoded(buf: Any, flag: int, to_rgb: bool) -> np.ndarray:
         buf = buf._data
     if not isinstance(buf, (bytes, bytearray, memoryview, np.ndarray)):
         raise ValueError(f"an encoded image is bytes or an array of them, not {type(buf).__name__}")
+    buf = np.frombuffer(np.ascontiguousarray(buf) if isinstance(buf, np.ndarray) else buf, np.uint8)
     require(flag in (-1, 0, 1), f"flag must be 0 (gray), 1 (colour) or -1 (as stored), not {flag}")
-    image = images.decode(buf, int(flag) | images.IGNORE_ORIENTATION)
+    image = images.decode(buf, int(flag) | (images.IGNORE_ORIENTATION if _keeps_stored_order(buf) else 0))
     if image.ndim == 2:
         return image[:, :, None]
     return cv2.cvtColor(image, cv2.COLOR_BGR2RGB if image.shape[2] == 3 else cv2.COLOR_BGRA2RGBA) if to_rgb else image
