@@ -91,3 +91,27 @@ def test_environment_is_restored(monkeypatch):
     with checks.environment({"KEPT": None, "ADDED": "2"}):
         assert "KEPT" not in os.environ and os.environ["ADDED"] == "2"
     assert os.environ["KEPT"] == "1" and "ADDED" not in os.environ
+
+
+def test_retry_gives_up_after_its_attempts():
+    attempts = []
+
+    @checks.retry(3)
+    def never_passes():
+        attempts.append(None)
+        assert not attempts
+
+    checks.assert_exception(never_passes, AssertionError)
+    assert len(attempts) == 3
+
+
+def test_discarded_errors_stay_unseen(capfd):
+    with checks.discard_stderr():
+        os.write(2, b"hidden")
+    os.write(2, b"shown")
+    assert capfd.readouterr().err == "shown"
+
+
+def test_a_dummy_iterator_repeats_the_first_batch():
+    batches = checks.DummyIter(mx.io.NDArrayIter(np.arange(4), batch_size=2))
+    assert [next(batches).data[0].asnumpy().tolist() for _ in range(3)] == [[0, 1]] * 3

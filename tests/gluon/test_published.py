@@ -1,8 +1,10 @@
 """Weights, data sets and embeddings come from `MXNET_HOME`, or else from the repository."""
 
+import bz2
 import gzip
 import hashlib
 import io
+import os
 import shutil
 import struct
 import tarfile
@@ -124,3 +126,12 @@ def test_published_embeddings(repository, monkeypatch):
     assert embedding.create("fasttext").idx_to_vec.asnumpy().tolist() == [[0, 0], [1, 2], [3, 4]]
     with pytest.raises(FileNotFoundError, match=r"put glove.6B.50d.txt \(or glove.6B.zip\) in .*embeddings.glove"):
         embedding.GloVe("glove.6B.50d.txt")
+
+
+def test_the_test_helpers_unpack_what_they_download(repository, tmp_path):
+    publish(repository, "a.zip", zipped("a.txt", b"first"))
+    publish(repository, "b.bz2", bz2.compress(b"second"))
+    server = os.environ["MXNET_GLUON_REPO"]
+    mx.test_utils.get_zip_data(tmp_path, f"{server}/a.zip", "a.zip")
+    mx.test_utils.get_bz2_data(tmp_path, "b.txt", f"{server}/b.bz2", "b.bz2")
+    assert [(tmp_path / name).read_text() for name in ("a.txt", "b.txt")] == ["first", "second"]
