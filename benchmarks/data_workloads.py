@@ -1,6 +1,6 @@
 """Workloads that read data, as ordinary MXNet programs. It is a worker as `workloads.py` is, for either side.
 
-A step of `image_records_*` is one epoch of `IMAGES` JPEG files of ImageNet's usual size, which gives its images a second.
+A step of `image_records_*` is one epoch of `IMAGES` JPEG files of ImageNet's usual size.
 """
 
 import io

@@ -10,6 +10,7 @@ from glueball.compiler.layout import COPY
 from glueball.compiler.loops import EFFECTS, Access, Geometry, Kernel, Level, Op, Operand
 from glueball.compiler.plan import Buffer, KernelLaunch, View
 from glueball.compiler.strides import Order, broadcast_strides, dense_strides, row_major
+from glueball.core.dtypes import NAME_OF
 from glueball.core.extents import size_of
 from glueball.core.primitives.indexing import GATHER
 from glueball.core.primitives.reduction import Reduction
@@ -43,10 +44,10 @@ class _Builder:
         return self.views.setdefault(view, len(self.views))
 
     def load(self, view: View, earliest: int = 0) -> int:
-        return self.emit(Op("load", view.dtype.name, operand=self.operand(view)), earliest)
+        return self.emit(Op("load", NAME_OF[view.dtype], operand=self.operand(view)), earliest)
 
     def store(self, view: View, value: int) -> int:
-        return self.emit(Op("store", view.dtype.name, (value,), operand=self.operand(view)))
+        return self.emit(Op("store", NAME_OF[view.dtype], (value,), operand=self.operand(view)))
 
     def value(self, tensor: Tensor) -> int:
         if tensor not in self.values:
@@ -57,9 +58,9 @@ class _Builder:
         self.cost += element_cost(node)
         if node.primitive is GATHER:
             operand = self.operand(_indexed(self.view_of(node.inputs[0]), node.params["axis"]))
-            return self.emit(Op("gather", node.dtype.name, (self.value(node.inputs[1]),), operand=operand))
+            return self.emit(Op("gather", NAME_OF[node.dtype], (self.value(node.inputs[1]),), operand=operand))
         args = tuple(map(self.value, node.inputs))
-        return args[0] if node.primitive is COPY else self.emit(Op(node.primitive.name, node.dtype.name, args))
+        return args[0] if node.primitive is COPY else self.emit(Op(node.primitive.name, NAME_OF[node.dtype], args))
 
     def converted(self, value: int, dtype: str) -> int:
         return value if list(self.ops)[value].dtype == dtype else self.emit(Op("cast", dtype, (value,)))
@@ -101,7 +102,7 @@ def _classify(view: View, index: int, geometry: Geometry, partial: bool) -> Oper
     else:
         level = Level.ROW if partial or any(axis.strides[index] for axis in geometry.outer) else Level.UNIFORM
     access = Access.CONTIGUOUS if inner == 1 else Access.STRIDED if inner else Access.REPEATED
-    return Operand(view.dtype.name, level, access, view.buffer is None)
+    return Operand(NAME_OF[view.dtype], level, access, view.buffer is None)
 
 
 def _indexed(table: View, axis: int) -> View:
@@ -114,7 +115,7 @@ def scatter_launch(updates: View, indices: View, result: View, axis: int, origin
     """Add `updates` to `result`. Indices may repeat, so one thread does it, in a fixed order."""
     builder = _Builder(Domain(updates.shape, row_major(len(updates.shape))), lambda _: updates)
     args = builder.load(updates), builder.load(indices)
-    builder.emit(Op("scatter", result.dtype.name, args, operand=builder.operand(_indexed(result, axis))))
+    builder.emit(Op("scatter", NAME_OF[result.dtype], args, operand=builder.operand(_indexed(result, axis))))
     return replace(builder.finish(origin), work=0, in_place=False)
 
 
@@ -127,7 +128,7 @@ def transform_launch(
 ) -> KernelLaunch:
     """`results = matrix @ sources @ matrix.T`, element by element. `factors` holds the matrix's numbers."""
     model = results[0][0]
-    builder, dtype = _Builder(Domain(model.shape, row_major(len(model.shape))), lambda _: model), model.dtype.name
+    builder, dtype = _Builder(Domain(model.shape, row_major(len(model.shape))), lambda _: model), NAME_OF[model.dtype]
 
     def combined(row: Sequence[float], values: Sequence[int]) -> int:
         (factor, total), *others = sorted((term for term in zip(row, values) if term[0]), key=lambda term: term[0] != 1)
@@ -184,8 +185,8 @@ def kernel_launches(
         assert view.buffer is not None
         view.buffer.size = count * node.size * view.dtype.itemsize
         operand = last.operand(view._replace(step=node.size, bound=count))
-        total = last.emit(Op("fold", view.dtype.name, operand=operand, combiner=combiner))
-        last.values[node] = last.converted(total, node.dtype.name)
+        total = last.emit(Op("fold", NAME_OF[view.dtype], operand=operand, combiner=combiner))
+        last.values[node] = last.converted(total, NAME_OF[node.dtype])
         last.cost += count
     for node in members:
         if node.shape != domain.shape:
@@ -199,14 +200,14 @@ def kernel_launches(
 def _accumulated(builder: _Builder, node: Tensor) -> tuple[int, str, str]:
     """A reduction's operand in the accumulator's dtype, that dtype, and the combiner."""
     assert isinstance(node.primitive, Reduction)
-    dtype = node.primitive.accumulator(node.dtype).name
+    dtype = NAME_OF[node.primitive.accumulator(node.dtype)]
     builder.cost += 2
     return builder.converted(builder.value(node.inputs[0]), dtype), dtype, node.primitive.combiner
 
 
 def _reduce(builder: _Builder, node: Tensor) -> int:
     value, dtype, combiner = _accumulated(builder, node)
-    return builder.converted(builder.emit(Op("reduce", dtype, (value,), combiner=combiner)), node.dtype.name)
+    return builder.converted(builder.emit(Op("reduce", dtype, (value,), combiner=combiner)), NAME_OF[node.dtype])
 
 
 def _write_partials(builder: _Builder, node: Tensor) -> tuple[View, str]:

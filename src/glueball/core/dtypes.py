@@ -23,6 +23,7 @@ BY_CODE: tuple[DType, ...] = (
     np.dtype("int16"), np.dtype("uint16"), np.dtype("uint32"), np.dtype("uint64"),
 )  # fmt: skip
 CODE_OF: dict[DType, int] = {dtype: code for code, dtype in enumerate(BY_CODE)}
+NAME_OF: dict[DType, str] = {dtype: dtype.name for dtype in BY_CODE}  # NumPy spells a name anew each time
 
 
 def as_dtype(description: Any) -> DType:

@@ -51,8 +51,8 @@ class Graph:
             inputs = [new[source] for source in node.inputs]
             with attributed_to(node.origin):
                 replacement = rule(node, inputs)
-            new[node] = node.with_inputs(inputs) if replacement is None else replacement
-            assert replacement is None or replacement.type == node.type, f"a rewrite made {replacement} of {node}"
+            new[node] = made = node.with_inputs(inputs) if replacement is None else replacement
+            assert made.shape == node.shape and made.dtype == node.dtype, f"a rewrite made {made} of {node}"
         return Graph(self.inputs, [new[output] for output in self.outputs])
 
     def inline(self, arguments: Sequence[Tensor]) -> list[Tensor]:

@@ -3,8 +3,7 @@
 import enum
 import itertools
 import threading
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -85,14 +84,19 @@ _tracing = _Tracing()
 _serials = itertools.count()
 
 
-@contextmanager
-def attributed_to(origin: Origin | None) -> Iterator[None]:
-    """Tensors made inside remember `origin`."""
-    outer, _tracing.origin = _tracing.origin, origin
-    try:
-        yield
-    finally:
-        _tracing.origin = outer
+class attributed_to:
+    """Tensors made inside the `with` statement remember `origin`. A class, because every rewritten node enters one."""
+
+    __slots__ = ("_origin", "_outer")
+
+    def __init__(self, origin: Origin | None) -> None:
+        self._origin = origin
+
+    def __enter__(self) -> None:
+        self._outer, _tracing.origin = _tracing.origin, self._origin
+
+    def __exit__(self, *_: object) -> None:
+        _tracing.origin = self._outer
 
 
 def _binary(name: str, swapped: bool = False) -> Callable[["Tensor", Any], "Tensor"]:

@@ -8,6 +8,7 @@ from glueball.backends.cpu.onednn.library import library
 from glueball.backends.cpu.threads import threads
 from glueball.compiler.layout import COPY
 from glueball.compiler.strides import Strides
+from glueball.core.dtypes import NAME_OF
 from glueball.core.primitives.elementwise import CAST
 from glueball.core.tensor import Tensor
 
@@ -21,7 +22,7 @@ class CpuTarget:
         self.threads = threads.count
 
     def can_generate(self, node: Tensor) -> bool:
-        return node.primitive in (CAST, COPY) or node.primitive.name in rules_for(node.inputs[-1].dtype.name)
+        return node.primitive in (CAST, COPY) or node.primitive.name in rules_for(NAME_OF[node.inputs[-1].dtype])
 
     def has_library_call(self, node: Tensor) -> bool:
         return self.dnnl is not None and nodes.accepts(node)
