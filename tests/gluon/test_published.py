@@ -60,7 +60,7 @@ def test_weights_are_downloaded_once_and_only_if_they_are_right(repository, tmp_
 
 @pytest.mark.parametrize("kind", ["MNIST", "FashionMNIST"])
 def test_mnist(kind, repository, tmp_path, monkeypatch):
-    kind = getattr(vision, kind)
+    kind = getattr(vision.datasets, kind)
     folder = tmp_path / "datasets" / kind._name
     with pytest.raises(FileNotFoundError, match=f"put t10k-images-idx3-ubyte.gz in {folder}"):
         kind(train=False)
@@ -90,7 +90,7 @@ def test_mnist(kind, repository, tmp_path, monkeypatch):
     "kind, options, column", [("CIFAR10", {}, 0), ("CIFAR100", {}, 0), ("CIFAR100", {"fine_label": True}, 1)]
 )
 def test_cifar(kind, options, column, repository, monkeypatch):
-    kind = getattr(vision, kind)
+    kind = getattr(vision.datasets, kind)
     records = np.random.randint(256, size=(2, 3072 + (2 if kind is vision.CIFAR100 else 1)), dtype=np.uint8)
     buffer = io.BytesIO()
     with tarfile.open(fileobj=buffer, mode="w:gz") as tar:

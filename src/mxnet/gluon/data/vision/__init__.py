@@ -1,5 +1,4 @@
 """Data tools for images."""
 
 from mxnet.gluon.data.vision import datasets, transforms
-from mxnet.gluon.data.vision._classic import *
 from mxnet.gluon.data.vision.datasets import *

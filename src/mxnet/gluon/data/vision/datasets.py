@@ -9,8 +9,9 @@ from glueball.formats.files import Path, local_path
 from mxnet import image, recordio
 from mxnet.base import MXNetError
 from mxnet.gluon.data.dataset import Dataset, RecordFileDataset
+from mxnet.gluon.data.vision._classic import CIFAR10, CIFAR100, MNIST, FashionMNIST
 
-__all__ = ["ImageFolderDataset", "ImageRecordDataset"]
+__all__ = ["CIFAR10", "CIFAR100", "MNIST", "FashionMNIST", "ImageFolderDataset", "ImageRecordDataset"]
 
 _EXTENSIONS = (".jpg", ".jpeg", ".png")
 
