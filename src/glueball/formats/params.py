@@ -113,23 +113,25 @@ class _Reader:
             return np.asarray(values.astype(np.uint32) << np.uint32(16), np.uint32).view(float32)
         return values.view(dtype) if values.dtype.isnative else values.astype(dtype)
 
-    def array(self) -> Stored:
+    def array(self, alone: bool = False) -> Stored:
         version = self.number("I")
         stype = "default"
         if version in (_V2, _V3):
             code = self.number("i")
             stype = "default" if code == -1 else _STORAGE_NAMES.get(code) or self.fail(f"{code} is no storage type")
-        stored_shape = None if stype == "default" else self.shape()
+        if stype != "default":
+            self.shape()  # of the values; stale if MXNet saved the array while it was still computing it
         rank = self.number("i") if version in (_V1, _V2, _V3) else version  # the oldest form starts with its rank
-        if rank == (-1 if version == _V3 else 0):
+        # With NumPy shapes off, MXNet pickles a 0-d array with the rank 0 too, but goes on to its element.
+        if rank == (-1 if version == _V3 else 0) and not (alone and rank == 0 and self.offset < self.size):
             return np.empty(0, float32)  # MXNet saved an array that had never been given a shape
         shape = self.extents(rank, "q" if version in (_V1, _V2, _V3) else "I")
         self.numbers("i", 2)  # the device that it was saved from
         code = self.dtype_code()
-        if stored_shape is None:
+        if stype == "default":
             return self.elements(shape, code)
         layouts = [(self.dtype_code(), self.shape()) for _ in range(STORAGE_CODES[stype])]
-        values = self.elements(stored_shape, code)
+        values = self.elements(layouts[-1][1][:1] + (shape[1:] if stype == "row_sparse" else ()), code)
         indices = tuple(self.elements(index_shape, index_code) for index_code, index_shape in layouts)
         return self.checked(Sparse(stype, shape, values, indices))
 
@@ -177,7 +179,7 @@ def read(file: BinaryIO, source: str) -> tuple[list[Stored], list[str]]:
 
 def read_one(data: Any, source: str) -> Stored:
     """One array without the list around it, as MXNet pickles it."""
-    return _Reader(io.BytesIO(data), source).array()
+    return _Reader(io.BytesIO(data), source).array(alone=True)
 
 
 def _packed_shape(shape: Sequence[int]) -> bytes:
