@@ -46,9 +46,16 @@ def test_a_title_and_a_header_are_skipped_with_a_warning(saved):
         assert epochs(csv(saved(b"Report for 2024\n\ngr\xf6\xdfe,info\n1.5,-2\n30,4\n")))[0].tolist() == [ROWS]
 
 
+@pytest.mark.parametrize("heading", ["2020 sales", "Results, 2020", "id,1st,2nd", "2024-01-31", "0h;6h;12h"])
+def test_a_heading_may_have_digits(saved, heading):
+    with pytest.warns(UserWarning, match="header above line 2 is skipped"):
+        assert epochs(csv(saved(f"{heading}\n1,2,3\n4,5,6"), data_shape=(3,)))[0].tolist() == [[[1, 2, 3], [4, 5, 6]]]
+
+
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
+        ("1.000.000,2 000\n1,2\n", "line 1: column 1: '1.000.000' is not a number"),
         ("1,5;2\n", "line 1: column 1: '1,5' is not a number.*decimals with a point"),
         ("1,5,2\n", "line 1: the row has 3 values.*decimal comma"),
         ("1,2\n\n3\n", "line 3: the row has 1 values"),

@@ -15,18 +15,26 @@ from glueball.formats.files import Path
 from glueball.formats.text import Line, files_of, lines_of, quoted
 
 _SEPARATORS = ",;\t"
-_NUMERIC_FIELD = re.compile(r"""(?:^|[,;\t])["' ]*[-+−]?(?:\.?\d|(?:nan|inf|infinity)["' ]*(?:[,;\t]|$))""", re.I)
+# Also numbers that are written wrongly, so that their row is refused and not skipped.
+_NUMERIC_FIELD = re.compile(r"[-+−]?(?:\.?\d[\d.' ]*(?:e[-+]?\d+)?|nan|inf|infinity)", re.I)
 _NOT_PLAIN_INTEGERS = re.compile(r"[^-+0-9,;\s]|[0-9]{19}")
 _NUMBERS_PER_BLOCK = 1 << 16
 
 
-def _data_lines(path: str) -> Iterator[Line]:
-    """The lines below the titles and headers, which are the first lines with no field that starts like a number."""
+def _is_heading(text: str, width: int) -> bool:
+    """Whether a line has no number for a field, or starts with words and is too short for a row."""
+    fields = [field.strip("\"' ") for field in re.split(f"[{_SEPARATORS}]", text.rstrip(_SEPARATORS + " "))]
+    numeric = [_NUMERIC_FIELD.fullmatch(field) for field in fields]
+    return not any(numeric) or (len(fields) < width and bool(fields[0]) and not numeric[0])
+
+
+def _data_lines(path: str, width: int) -> Iterator[Line]:
+    """The lines below the titles and headers."""
     # Spreadsheets save an empty row as separators alone.
     lines = (line for line in lines_of(path) if line.text.strip(_SEPARATORS + '" '))
     first = None
     for line in lines:
-        if _NUMERIC_FIELD.search(line.text):
+        if not _is_heading(line.text, width):
             if first is not None:
                 skipped = f"the header above line {line.number} is skipped: {quoted(first.text)}"
                 warnings.warn(f"{path}: {skipped}", stacklevel=2)
@@ -84,7 +92,7 @@ def _block(lines: list[Line], separator: str, width: int, dtype: np.dtype) -> np
 def csv_rows(source: Path, width: int, dtype: np.dtype) -> Iterator[np.ndarray]:
     """Each row as a vector of `width` numbers."""
     for path in files_of(source):
-        lines, separator = _data_lines(path), None
+        lines, separator = _data_lines(path, width), None
         while block := list(itertools.islice(lines, max(_NUMBERS_PER_BLOCK // width, 1))):
             first = block[0].text
             separator = separator or (";" if ";" in first else "\t" if re.search(r"[^,\s] *\t *[^,\s]", first) else ",")
