@@ -4,14 +4,17 @@ import collections
 import importlib
 import io
 import pickle
+import pickletools
 import sys
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from glueball.core.dtypes import as_dtype
+from glueball.core.dtypes import BY_CODE, as_dtype
 from mxnet.base import MXNetError
+from mxnet.context import Context
+from mxnet.initializer import Initializer
 from mxnet.lr_scheduler import LRScheduler
 from mxnet.ndarray.ndarray import NDArray
 from mxnet.ndarray.sparse import RowSparseNDArray
@@ -66,6 +69,8 @@ _ADMITTED: dict[str, Any] = {
     "mxnet.ndarray.ndarray.NDArray": NDArray,
     "mxnet.ndarray.NDArray": NDArray,
     "mxnet.ndarray.sparse.RowSparseNDArray": RowSparseNDArray,
+    "mxnet.context.Context": Context,
+    **{f"numpy.{dtype.name}": dtype.type for dtype in BY_CODE},
     "numpy.dtype": _DTypeStandIn,
     "numpy.ndarray": None,  # only ever an argument of `_reconstruct`
     "numpy.core.multiarray._reconstruct": lambda *unused: _NumPyStandIn(0),
@@ -75,6 +80,15 @@ _ADMITTED: dict[str, Any] = {
     "collections.OrderedDict": collections.OrderedDict,
     "collections.defaultdict": collections.defaultdict,
     **{f"builtins.{kind.__name__}": kind for kind in (bool, int, float, list, dict, set, frozenset)},
+}
+# Imported on demand, since some of these modules import this one. Early Gluon saved its parameters with the optimizer.
+_ADMITTED_FROM = {
+    "mxnet.numpy.ndarray": "mxnet.numpy",
+    "mxnet.numpy.multiarray.ndarray": "mxnet.numpy",
+    "mxnet.ndarray.sparse.CSRNDArray": "mxnet.ndarray.csr",
+    "mxnet.ndarray.csr.CSRNDArray": "mxnet.ndarray.csr",
+    "mxnet.gluon.parameter.Parameter": "mxnet.gluon.parameter",
+    "mxnet.symbol.symbol.Symbol": "mxnet.symbol",
 }
 
 
@@ -91,8 +105,12 @@ class _Reader(pickle.Unpickler):
         path = f"{module.replace('numpy._core', 'numpy.core')}.{name}"
         if path in _ADMITTED:
             return _ADMITTED[path]
-        if path in ("mxnet.numpy.ndarray", "mxnet.numpy.multiarray.ndarray"):
-            return importlib.import_module("mxnet.numpy").ndarray
+        if path in _ADMITTED_FROM:
+            return getattr(importlib.import_module(_ADMITTED_FROM[path]), path.rpartition(".")[2])
+        if module.split(".")[:2] == ["mxnet", "initializer"]:
+            for kind in _family(Initializer):
+                if kind.__qualname__ == name and kind.__module__.startswith("mxnet.initializer"):
+                    return kind
         found = [
             kind for kind in (*_family(Optimizer), *_family(LRScheduler))
             if (kind.__module__, kind.__qualname__) == (module, name)
@@ -101,9 +119,21 @@ class _Reader(pickle.Unpickler):
             current = vars(sys.modules[module]).get(name) if module in sys.modules else None
             return current if current in found else found[-1]  # a notebook may define a class several times
         raise pickle.UnpicklingError(
-            f"they name {path}, but only arrays, plain data, and subclasses of Optimizer and LRScheduler "
+            f"they name {path}, but only arrays, plain data, parameters, and subclasses of Optimizer and LRScheduler "
             "that are already imported are admitted"
         )
+
+
+def _check_lengths(data: bytes) -> None:
+    """The unpickler would take memory for any length or memo index that damaged bytes claim."""
+    file, start = io.BytesIO(data), 0
+    try:
+        for opcode, argument, _ in pickletools.genops(file):
+            if opcode.name.endswith("PUT") and isinstance(argument, int) and argument > len(data):
+                raise ValueError(f"there cannot be an object number {argument}")
+            start = file.tell()
+    except ValueError as error:
+        raise pickle.UnpicklingError(f"at byte {start}: they are cut short or damaged: {error}") from None
 
 
 def dumps(content: Any) -> bytes:
@@ -115,9 +145,10 @@ def dumps(content: Any) -> bytes:
 def loads(data: bytes) -> tuple[dict[Any, Any], Optimizer | None]:
     """The states, and the optimizer if it was saved with them."""
     try:
+        _check_lengths(data)
         content = _Reader(io.BytesIO(data)).load()
     except Exception as error:  # a damaged pickle fails in any way at all
-        raise MXNetError(f"the optimizer states cannot be loaded: {error or type(error).__name__}") from None
+        raise MXNetError(f"the optimizer states cannot be loaded: {str(error) or type(error).__name__}") from None
     states, optimizer = content if isinstance(content, tuple) and len(content) == 2 else (content, None)
     if not isinstance(states, dict) or not isinstance(optimizer, Optimizer | None):
         raise MXNetError(f"the optimizer states cannot be loaded: the data is a {type(content).__name__}")
