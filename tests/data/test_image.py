@@ -22,6 +22,13 @@ def test_every_kind_of_buffer_is_decoded():
     assert type(batch.data[0]) is mx.np.ndarray
 
 
+def test_the_decoders_under_their_numpy_names():
+    internal = mx.nd.numpy._internal
+    decoded, read = internal.cvimdecode(ENCODED), internal.cvimread(path("photo.jpg"), flag=0)
+    assert (type(decoded), type(read), read.shape) == (mx.np.ndarray, mx.np.ndarray, (12, 18, 1))
+    np.testing.assert_array_equal(decoded.asnumpy(), PIXELS)
+
+
 def test_the_older_decoder():
     out = mx.nd.zeros((2, 3, 3, 4))
     mx.nd.imdecode(ENCODED, (1, 2, 5, 5), out, index=1, mean=mx.nd.ones((3, 3, 4)))

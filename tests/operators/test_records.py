@@ -175,3 +175,31 @@ def test_compiled_equals_interpreted(record):
         assert_close(
             compiled, interpreted, interpreted.dtype if dtype != "float32" or interpreted.dtype != "float64" else dtype
         )
+
+
+def mangled_calls(record):
+    """The record's inputs and attributes, each time with one thing changed, mostly for the worse."""
+    values = draw(record, "float32" if "float32" in record.dtypes else record.dtypes[0])
+    yield [], record.attrs
+    yield [x.astype(bool) for x in values], record.attrs
+    for index, x in enumerate(values[:3]):
+        for shape in {(), x.shape[1:], (*x.shape, 2), (0, *x.shape[1:]), (*x.shape[:-1], 0)}:
+            yield [*values[:index], np.resize(x, shape), *values[index + 1 :]], record.attrs
+    for name, attribute in OPERATORS[record.name].attributes.items():
+        if not isinstance(record.attrs.get(name, attribute.default), (bool, str)):
+            for value in (0, -1, np.inf, (), (-3, -3)):
+                yield values, record.attrs | {name: value}
+
+
+@pytest.mark.filterwarnings("ignore")
+@each(lambda record: record is next(one for one in RECORDS if one.name == record.name))
+def test_a_mangled_call_works_or_raises_mxnet_error(record):
+    leaks = []
+    with forced_route("never"), mx.np_shape():
+        for values, attrs in mangled_calls(record):
+            try:
+                apply(record.name, mx.nd.NDArray, *to_arrays(values), **attrs)
+            except Exception as error:
+                if not isinstance(error, mx.MXNetError):
+                    leaks.append(([x.shape for x in values], attrs, error))
+    assert leaks == []

@@ -194,3 +194,12 @@ def test_set_value_fills_its_output():
     target = mx.nd.zeros((2, 3), dtype="int32")
     mx.nd._internal._set_value(7, out=target)
     assert target.asnumpy().tolist() == [[7] * 3] * 2
+
+
+def test_the_slope_of_arcsinh_survives_huge_arguments():
+    np.testing.assert_allclose(gradient(mx.nd.arcsinh, [-1e30, 0, 1e20]), [1e-30, 1, 1e-20], rtol=1e-6)
+
+
+@pytest.mark.parametrize("dtype", ["int8", "int32", "int64"])
+def test_exp2_of_integers_gives_floats(dtype):
+    assert mx.np.exp2(mx.np.array([-1, 40], dtype=dtype)).tolist() == [0.5, 2.0**40]

@@ -275,9 +275,10 @@ def test_misuse_is_refused(F, x):
         F.contrib.foreach(lambda row, state: row, x, x)
 
 
-def test_a_graph_as_one_operator():
+@pytest.mark.parametrize("name", ["_CachedOp", "_CachedOpThreadSafe"])
+def test_a_graph_as_one_operator(name):
     inner = sym.BatchNorm(sym.var("a") * sym.var("b"), name="bn")
-    outer = sym._internal._CachedOp(*map(sym.var, inner.list_inputs()), subgraph=inner.tojson())
+    outer = getattr(sym._internal, name)(*map(sym.var, inner.list_inputs()), subgraph=inner.tojson())
     assert outer.list_auxiliary_states() == ["bn_moving_mean", "bn_moving_var"]
     values = {"a": np.random.rand(4, 3), "b": np.random.rand(4, 3)}
     found = [one.simple_bind(mx.cpu(), a=(4, 3)).forward(True, **values)[0].asnumpy() for one in (inner, outer)]

@@ -40,6 +40,7 @@ def _sizes(at: Any, *shapes: Shape | None) -> dict[str, Any]:
 
 @operator(
     "_CachedOp",
+    "_CachedOpThreadSafe",
     inputs=_input_names,
     outputs=lambda at: len(_graph(at.subgraph, at.subgraphs).heads),
     mutates=_states,

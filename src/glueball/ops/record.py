@@ -145,6 +145,15 @@ class Operator:
         count = getattr(at, self.count_attribute or "", None) or count
         return [*named, *(f"arg{index}" for index in range(count - len(named)))]
 
+    def checked_input_names(self, at: Attributes, count: int, title: str) -> Sequence[str]:
+        """`input_names`, for a call with `count` inputs. `title` opens the error if that is the wrong number."""
+        names = self.input_names(at, count)
+        if len(names) != count:
+            raise MXNetError(f"{title}: expected {len(names)} inputs ({', '.join(names)}), but got {count}")
+        if not count and self.declared_inputs and self.parameters[0].default is REQUIRED:
+            raise MXNetError(f"{title}: expected at least one input")
+        return names
+
     def output_names(self, at: Attributes) -> Sequence[str]:
         outputs = self.outputs(at) if callable(self.outputs) else self.outputs
         if not isinstance(outputs, int):
@@ -156,10 +165,8 @@ class Operator:
 
     def trace(self, trace: Trace, inputs: Sequence[Tensor], at: Attributes, node_name: str = "") -> Traced:
         """Run the body on abstract tensors. Its errors come back naming the operator and the inputs."""
-        names = self.input_names(at, len(inputs))
         title = f"{self.name} (node {node_name!r})" if node_name else self.name
-        if len(names) != len(inputs):
-            raise MXNetError(f"{title}: expected {len(names)} inputs ({', '.join(names)}), but got {len(inputs)}")
+        names = self.checked_input_names(at, len(inputs), title)
         keywords = {name: value for name, value in vars(at).items() if name != self.count_attribute}
         if self.count_attribute in self.attributes:
             keywords[self.count_attribute] = len(inputs)

@@ -79,6 +79,7 @@ def invoke(
     if program is None:
         extents: tuple[int, ...] = ()
         if call.operator.measure:
+            call.operator.checked_input_names(call.attributes, len(inputs), call.operator.name)
             extents = tuple(map(int, call.operator.measure(call.attributes, *[array._data for array in inputs])))
             key += (extents,)
         program = _programs.fill(key, lambda: trace_call(call, inputs, device, extents))

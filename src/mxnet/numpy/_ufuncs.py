@@ -143,7 +143,7 @@ fabs = _unary("fabs", "_npi_absolute")
 invert = _unary("invert", "_npi_bitwise_not")
 deg2rad = _unary("deg2rad", "_npi_radians")
 rad2deg = _unary("rad2deg", "_npi_degrees")
-exp2 = _unary("exp2", lambda x, out: power(2, x, out))
+exp2 = _unary("exp2", lambda x, out: power(2.0, x, out))  # a float base, so that integers give floats
 
 
 def around(x: Operand, decimals: int = 0, out: Any = None, **kwargs: Any) -> Operand:

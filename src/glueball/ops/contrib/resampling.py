@@ -44,6 +44,7 @@ def _new_extent(extent: Extent, mode: str, size: int, scale: float | None) -> Ex
     if scale is None:
         require(mode == "size", "mode 'odd_scale' needs scale_height and scale_width")
         return size
+    require(np.isfinite(scale), f"a scale must be finite, not {scale}")
     odd = int(extent) % 2 if mode == "odd_scale" else 0
     return int(np.float32(scale) * np.float32(int(extent) - odd)) + odd  # float32 decides the size in MXNet
 

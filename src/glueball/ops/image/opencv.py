@@ -33,6 +33,7 @@ def copy_make_border(
     _require_image(src)
     widths = (top, bot, left, right)
     require(min(widths) >= 0, f"the widths of a border cannot be negative, as in {widths}")
+    require(type == 0 or 0 not in src.shape[:2], "an empty image has no edge to continue")
     shape = (src.shape[0] + top + bot, src.shape[1] + left + right, src.shape[2])
     function = functools.partial(pixels.bordered, widths=widths, kind=type, fill=values or (value,))
     [result] = p.host_call(function, [src], [(shape, src.dtype)])

@@ -71,6 +71,7 @@ def pooling(
     `valid` rounds the number of windows down, `full` rounds it up, and `same` gives ceil(extent / stride).
     """
     require(3 <= data.ndim <= 5, "the data must have 3 to 5 dimensions")
+    require(data.dtype.kind != "b", "the data must be numbers, not booleans")
     x = channels_first(data, layout)
     if pool_type in ("avg", "lp"):
         x = real(x)

@@ -79,7 +79,7 @@ def _ldexp(mantissa: Tensor, exponent: Tensor) -> Tensor:
 
 
 def _lcm(a: Tensor, b: Tensor) -> Tensor:
-    require(not is_float(a.dtype), "only integers have a least common multiple")
+    require(a.dtype.kind in "iu", "only integers have a least common multiple")
     return p.host_call(np.lcm, [a, p.cast(b, a.dtype)], [(broadcast_shapes(a.shape, b.shape), a.dtype)])[0]
 
 

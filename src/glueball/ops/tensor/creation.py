@@ -14,6 +14,7 @@ from glueball.ops.record import operator
 
 def _opened(shape: Ints) -> Shape:
     """-1 is an unknown extent also without NumPy shapes, where 0 is the usual way to say so."""
+    require(min(shape, default=0) >= -1, f"extents cannot be negative, as in {shape}")
     return context.open_shape(shape if context.is_np_shape() else [0 if extent == -1 else extent for extent in shape])
 
 

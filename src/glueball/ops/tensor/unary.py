@@ -55,10 +55,15 @@ def arctan(x: Tensor) -> Tensor:
 
 @in_floats
 def arcsinh(x: Tensor) -> Tensor:
+    def root(x: Tensor) -> Tensor:
+        is_huge = p.absolute(x) > _HUGE
+        tame = p.where(is_huge, 0, x)  # an overflow would spoil the next derivative even where it is not chosen
+        return p.where(is_huge, p.absolute(x), p.sqrt(1 + tame * tame))
+
     size = p.absolute(x)
     moderate = p.log1p(size + size * size / (1 + p.sqrt(1 + size * size)))
     value = p.where(size > _HUGE, p.log(size) + math.log(2), moderate)
-    return p.with_gradient(p.where(x < 0, -value, value), [x], lambda g, out, x: (g / p.sqrt(1 + x * x),))
+    return p.with_gradient(p.where(x < 0, -value, value), [x], lambda g, out, x: (g / root(x),))
 
 
 @in_floats
