@@ -172,3 +172,16 @@ def test_the_custom_operators_of_mxnets_graphs_run(attributes, shape):
     result = mx.nd.np._internal.Custom(np.array([1, 5], "int64"), **attributes)
     assert (result.shape, result.dtype) == (shape, "int64")
     assert "empty" in attributes["op_type"] or result.tolist() == [[0, 1], [1, 2]]
+
+
+def test_a_0d_array_serves_as_an_attribute_unless_its_gradient_would_be_lost():
+    x, two, fill = np.array([-4, 1, 3]), np.array(2, dtype="int64"), np.array(0.5)
+    assert np.roll(x, two).tolist() == [1, 3, -4]
+    assert np.tile(x, (two, 1)).shape == npx.one_hot(np.zeros(2), depth=two + 1).shape == (2, 3)
+    for value in (0.5, 0.25):  # the same array again, with another value
+        fill[...] = value
+        assert np.full_like(x, fill).tolist() == [value] * 3
+        assert npx.leaky_relu(x, slope=fill).tolist() == [-4 * value, 1, 3]
+    fill.attach_grad()
+    with mx.autograd.record(), pytest.raises(mx.MXNetError, match="slope"):
+        npx.leaky_relu(x, slope=fill)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from glueball.core.errors import MXNetError
+from glueball.core.errors import InvalidValue, MXNetError
 from glueball.ops import OPERATORS, Operator
 from glueball.runtime.array import Array
 from glueball.runtime.dispatch import invoke, prepare
@@ -32,6 +32,14 @@ def _default_to(out: Array, operator: Operator, attributes: dict[str, Any]) -> N
             attributes[name] = value
 
 
+def _plain(value: Any) -> Any:
+    """A 0-d array as its number, also inside a tuple. A tracked one stays, to be refused: it needs a gradient."""
+    if isinstance(value, (tuple, list)):
+        return tuple(map(_plain, value))
+    is_number = isinstance(value, Array) and value._spec.shape == () and not is_tracked(value)
+    return value._data.item() if is_number else value
+
+
 def run(operator: Operator, inputs: Sequence[Array], attributes: dict[str, Any], cls: type, out: Any = None) -> Any:
     """The result as an array of class `cls`, or a list if there are several. `attributes` may hold `name`."""
     name = attributes.pop("name", None)
@@ -40,7 +48,10 @@ def run(operator: Operator, inputs: Sequence[Array], attributes: dict[str, Any],
         _default_to(out, operator, attributes)
     if not inputs or attributes.get("ctx"):
         device = device_of(attributes.pop("ctx", None))
-    call, scalars = prepare(operator, attributes)
+    try:
+        call, scalars = prepare(operator, attributes)
+    except InvalidValue:  # arrays among the attributes are rare, so the usual call does not look for them
+        call, scalars = prepare(operator, {key: _plain(value) for key, value in attributes.items()})
     results: list[Any] = invoke(call, inputs, scalars, cls, [out] if isinstance(out, Array) else out, device, name)
     return results[0] if len(results) == 1 else results
 
@@ -50,6 +61,7 @@ def call_function(operator: Operator, args: tuple[Any, ...], kwargs: dict[str, A
     inputs, named = split_arguments(operator, args, kwargs, Array, TRAILING)
     out = kwargs.pop("out", None)
     if named or any(array is None for array in inputs):
+        kwargs |= {name: _plain(named.pop(name)) for name in list(named) if name in operator.attributes}
         attributes = prepare(operator, {key: value for key, value in kwargs.items() if key != "name"})[0].attributes
         names = operator.input_names(attributes, sum(array is not None for array in (*inputs, *named.values())))
         inputs = arrange_inputs(operator, names, inputs, named)

@@ -40,7 +40,7 @@ def on_host(draw: Callable[..., Any], shape: Shape, dtype: DType, *parameters: T
     def run(key: np.ndarray, *values: np.ndarray) -> Any:
         try:
             return draw(np.random.default_rng(int(key) % 2**64), *values, shape)
-        except ValueError as error:
+        except (ValueError, OverflowError) as error:
             raise InvalidValue(f"the distribution's parameters are out of range: {error}") from None
 
     return p.host_call(run, [context.random_key(), *parameters], [(shape, dtype)])[0]
