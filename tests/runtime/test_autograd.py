@@ -183,3 +183,11 @@ def test_an_empty_batch_leaves_batch_norm_as_it_was():
             y = net(nd.zeros((0, 2)))
         y.backward()
     assert net.running_var.data().asnumpy().tolist() == [1, 1]
+
+
+def test_the_head_gradient_of_indices_is_never_read():
+    x = variable([[1.0, 5.0, 2.0]])
+    with autograd.record():
+        values, indices = nd.topk(x, ret_typ="both")
+    autograd.backward([values, indices], [nd.array([[3]]), nd.ones(7)])
+    assert x.grad.asnumpy().tolist() == [[0, 3, 0]]

@@ -54,6 +54,12 @@ class _Sweep:
                     "cannot differentiate an array that is not in a computational graph: compute it inside "
                     "autograd.record() from arrays with attach_grad(), and pass retain_graph=True to go back twice"
                 )
+            step, output = head._entry
+            if gradient is not None and gradient._spec.shape != head._spec.shape:
+                if not (isinstance(step, Step) and step.ignores(output)):
+                    shapes = f"{head._spec.shape}, not {gradient._spec.shape}"
+                    raise MXNetError(f"a head gradient must have its head's shape {shapes}")
+                gradient = None  # programs for MXNet pass anything here, since it was never read
             self._accumulate(head._entry, _seed(head._spec, gradient))
         self._collect([head._entry for head in heads])
 
@@ -143,8 +149,6 @@ def _deliver(leaf: Leaf, gradient: Gradient | None) -> None:
 def _seed(spec: Spec, gradient: Array | None) -> Array:
     if gradient is None:
         return _filled(spec, 1)
-    if gradient._spec.shape != spec.shape:
-        raise MXNetError(f"a head gradient must have its head's shape {spec.shape}, not {gradient._spec.shape}")
     return gradient if gradient._spec.dtype == spec.dtype else run_function(p.cast, [gradient], spec.dtype)
 
 

@@ -212,6 +212,10 @@ class ProgramStep(Step):
             )
         return derivative.recordable
 
+    def ignores(self, output: int) -> bool:
+        graph = self.derivative.backward_graph
+        return not graph.readers[graph.inputs[output - len(self.specs)]]
+
     def release(self) -> None:
         super().release()
         self.data = self.saved = self.companions = []

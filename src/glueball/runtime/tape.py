@@ -37,6 +37,10 @@ class Step:
         """An `Array`, `SparseRows` or None for each input. It may write to, and return, that input's destination."""
         raise NotImplementedError
 
+    def ignores(self, output: int) -> bool:
+        """Whether no gradient passes through this output, as through a list of indices."""
+        return False
+
     def release(self) -> None:
         self.sources = self.inputs = ()
         self.released = True
