@@ -159,6 +159,9 @@ class CSRNDArray(BaseSparseNDArray):
         self._become(parts, Device(*pickled.get("device", CPU)))
 
 
+CSRNDArray.__module__ = "mxnet.ndarray.sparse"  # where MXNet looks for it when it reads our pickles
+
+
 def _checked(parts: params.Sparse) -> params.Sparse:
     if fault := params.sparse_fault(parts):
         raise MXNetError(fault)

@@ -8,8 +8,10 @@ import json
 import os
 from collections import OrderedDict
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
+
+from glueball.formats.files import reading, replacing
+from mxnet.base import MXNetError
 
 
 def _key(block: Any, positions: Iterator[int]) -> str:
@@ -36,7 +38,8 @@ def _describe(block: Any, positions: Iterator[int]) -> dict[str, Any]:
 def save(root: Any, prefix: Any) -> None:
     layout = json.dumps(_describe(root, itertools.count()))
     root.save_parameters(f"{os.fspath(prefix)}-model.params")
-    Path(f"{os.fspath(prefix)}-model.json").write_text(layout, encoding="utf-8")
+    with replacing(f"{os.fspath(prefix)}-model.json") as file:
+        file.write(layout.encode())
 
 
 def _match(block: Any, parent: dict[str, Any], positions: Iterator[int], path: str) -> list[tuple[Any, Any, list[str]]]:
@@ -55,7 +58,12 @@ def _match(block: Any, parent: dict[str, Any], positions: Iterator[int], path: s
 def load(root: Any, prefix: Any) -> None:
     """Graphs are not read back: the blocks' own code makes them again at the next call."""
     path = f"{os.fspath(prefix)}-model.json"
-    matches = _match(root, json.loads(Path(path).read_text(encoding="utf-8")), itertools.count(), path)
+    with reading(path) as file:
+        try:
+            layout = json.load(file)  # from bytes, so that a BOM is passed over
+        except (ValueError, RecursionError) as error:
+            raise MXNetError(f"{path}: not JSON: {error}") from None
+    matches = _match(root, layout, itertools.count(), path)
     before = [(block, block._children) for block, _, _ in matches]
     for block, _, keys in matches:  # parameters are saved by these keys, which may hold automatic names
         block._children = OrderedDict(zip(keys, block._children.values()))
