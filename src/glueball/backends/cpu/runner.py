@@ -42,6 +42,8 @@ _ERRORS = {
     LIBRARY_FAILED: MXNetError("a oneDNN call failed; GLUEBALL_DNNL=off runs without oneDNN"),
 }
 
+_PLAIN = frozenset([np.ndarray])
+
 Frame = array.array  # of int64; see `arguments`
 Action = Callable[[Frame, list[np.ndarray]], None]
 
@@ -69,6 +71,8 @@ class Runner:
                 self._actions.append(self._pooled(launch) if pooled else host_step(launch, compile_inner))
 
     def __call__(self, inputs: Sequence[np.ndarray], destinations: Mapping[int, np.ndarray] | None = None) -> list[Any]:
+        if not _PLAIN.issuperset(map(type, inputs)):  # the driver would take any other object for an array
+            inputs = list(map(np.asarray, inputs))
         given = destinations or {}
         outputs = [
             inputs[donor] if donor is not None else given[index] if index in given else allocate()
