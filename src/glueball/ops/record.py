@@ -150,7 +150,7 @@ class Operator:
         names = self.input_names(at, count)
         if len(names) != count:
             raise MXNetError(f"{title}: expected {len(names)} inputs ({', '.join(names)}), but got {count}")
-        if not count and self.declared_inputs and self.parameters[0].default is REQUIRED:
+        if not count and self.declared_inputs and (self.is_variadic or self.declared_inputs[0] not in self.optional):
             raise MXNetError(f"{title}: expected at least one input")
         return names
 

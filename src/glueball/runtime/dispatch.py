@@ -86,6 +86,14 @@ def invoke(
     return program(inputs, scalars, cls, out)
 
 
+def invoke_pair(call: Call, a: Array, b: Array, cls: type[A]) -> A:
+    """`invoke` for `a + b` and its like, where going through the general lists would take longer than the sum."""
+    program = _programs.get((call, state.mode, None, a._spec, b._spec))
+    if program is None or program.plain is None or state.recording or state.recorder is not None:
+        return invoke(call, (a, b), (), cls)[0]
+    return cls._new(program.plain((a._data, b._data))[0], program.specs[0])
+
+
 def trace_call(call: Call, inputs: Sequence[Array], device: Device | None, extents: Sequence[int] = ()) -> Program:
     operator, trace = call.operator, Trace(state.mode)
     pending = list(reversed(extents))

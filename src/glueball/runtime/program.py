@@ -59,6 +59,7 @@ class Program:
         self.keeper, self.recomputes_from = keeper, recomputes_from
         self.device, self.threshold, self.label = device, threshold, label
         self.specs = [Spec.of(tensor.shape, tensor.dtype, device) for tensor in outputs]
+        self.plain: Executable | None = None  # set once the outputs are known to need nothing but the inputs' data
         self._executables: Cache[Executable] = Cache(8)
         self._derivatives: Cache[Derivative] = Cache(8)
 
@@ -95,6 +96,8 @@ class Program:
         if out is not None or self.updates:
             return self._write(inputs, data, cls, out)
         run = self._executables.get(()) or self._executable(())
+        if not self.extras and not self.stable:
+            self.plain = run
         return list(map(cls._new, run(data, None, self._stamper(inputs) if self.stable else None), self.specs))
 
     def _stamper(self, inputs: Sequence[Array]) -> Callable[[], Any]:

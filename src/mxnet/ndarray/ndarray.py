@@ -17,7 +17,7 @@ from glueball.ops.attributes import parse_number
 from glueball.ops.tensor.shapes import resolve_codes
 from glueball.runtime.array import UNSTAMPED, Array, Spec
 from glueball.runtime.backward import backward
-from glueball.runtime.dispatch import invoke, prepare
+from glueball.runtime.dispatch import invoke, invoke_pair, prepare
 from glueball.runtime.state import state
 from glueball.runtime.tape import leaf_of, mark_variable
 from mxnet._frontend.fluent import add_fluent_methods
@@ -48,7 +48,10 @@ def binary_method(
     def method(self: "NDArray", other: Any) -> Any:
         out = [self] if in_place else None
         if isinstance(other, NDArray):
-            return invoke(array_call, (other, self) if swapped else (self, other), (), type(self), out)[0]
+            a, b = (other, self) if swapped else (self, other)
+            return (
+                invoke(array_call, (a, b), (), type(self), out)[0] if out else invoke_pair(array_call, a, b, type(self))
+            )
         if not isinstance(other, numeric_types):
             return NotImplemented
         number = other if type(other) is float else parse_number(other)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as onp
 
 from glueball.ops import find_operator
-from glueball.runtime.dispatch import invoke, prepare
+from glueball.runtime.dispatch import invoke, invoke_pair, prepare
 from glueball.runtime.state import state
 from mxnet.numpy._calls import (
     Operand,
@@ -84,7 +84,7 @@ def _binary(name: str, operator: str = "", number_first: str = "") -> Callable[.
             check_options(name, kwargs)
         if out is None and (cls := type(x1)) is array_class() and state.mode.np_shape:
             if type(x2) is cls:
-                return invoke(array_call, (x1, x2), (), cls)[0]
+                return invoke_pair(array_call, x1, x2, cls)
             if type(x2) is float:
                 return invoke(float_call, (x1,), (onp.array(x2),), cls)[0]
         if is_number(x2):
