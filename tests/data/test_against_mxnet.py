@@ -17,4 +17,5 @@ def test_the_results_are_those_of_mxnet(name):
     if name in ONE_LEVEL:
         tolerances[1:] = 0, 0  # labels and pads
     for ours, theirs, tolerance in zip(CASES[name](), expected, tolerances, strict=True):
-        np.testing.assert_allclose(ours, theirs, rtol=0, atol=tolerance, strict=True)
+        assert (np.shape(ours), np.asarray(ours).dtype) == (theirs.shape, theirs.dtype)
+        np.testing.assert_allclose(ours, theirs, rtol=0, atol=tolerance)
