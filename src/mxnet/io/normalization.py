@@ -58,7 +58,7 @@ def write_planes(
             target[...] = planes[source]
         elif out.dtype == np.int8:
             rounded = np.copysign(np.floor(np.abs(mean) + 0.5), mean).astype(np.int16)
-            target[...] = np.clip(planes[source] - rounded, -128, 127)
+            target[...] = np.clip(np.subtract(planes[source], rounded, dtype=np.int16), -128, 127)
         else:
             # One plane at a time stays in the cache.
             np.subtract(planes[source], mean, out=target, dtype=np.promote_types(out.dtype, np.float32))
