@@ -13,6 +13,7 @@ from glueball.ops import OPERATORS
 from glueball.ops.attributes import to_text
 from glueball.ops.context import Mode
 from mxnet._frontend.imperative import apply
+from support.blocks import listed
 from support.records import RECORDS, Varying
 from support.routes import forced_route
 
@@ -25,10 +26,6 @@ STEP = 1e-6
 
 def each(condition=lambda record: True):
     return pytest.mark.parametrize("record", [one for one in RECORDS if condition(one)], ids=lambda one: one.name)
-
-
-def listed(result):
-    return list(result) if isinstance(result, (list, tuple)) else [result]
 
 
 def is_numpy(record):

@@ -6,14 +6,13 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from glueball.ops import OPERATORS, Operator
-from glueball.ops.record import REQUIRED
+from glueball.ops.record import NUMPY_PREFIXES, REQUIRED
 
 # `apply(operator, name, positional, keywords)` is what a flavour (nd, sym, …) does with a call.
 Apply = Callable[[Operator, str, tuple[Any, ...], dict[str, Any]], Any]
 
 # Names with these prefixes live in the sub-namespace of that name, without the prefix.
 SUBMODULE_PREFIXES = ("_contrib_", "_linalg_", "_image_", "_sparse_", "_random_")
-NUMPY_PREFIXES = ("_np_", "_npi_", "_npx_")
 
 _KEYWORD = inspect.Parameter.POSITIONAL_OR_KEYWORD
 

@@ -16,6 +16,12 @@ from glueball.core.tensor import Kind, Primitive, Tensor
 Axes = int | Iterable[int] | None
 
 
+def identity_of(combiner: str, dtype: DType) -> Any:
+    """The value that a fold starts from."""
+    lowest, highest = extremes(dtype)
+    return {"add": 0, "multiply": 1, "maximum": lowest, "minimum": highest}[combiner]
+
+
 class Reduction(Primitive):
     """Folds axes with the element-wise primitive named `combiner`."""
 
@@ -32,8 +38,7 @@ class Reduction(Primitive):
         self.combiner = combiner
 
     def identity(self, dtype: DType) -> Any:
-        lowest, highest = extremes(dtype)
-        return {"add": 0, "multiply": 1, "maximum": lowest, "minimum": highest}[self.combiner]
+        return identity_of(self.combiner, dtype)
 
     def accumulator(self, dtype: DType) -> DType:
         """Floats add and multiply in float64, so long sums stay accurate and hardly depend on their order."""

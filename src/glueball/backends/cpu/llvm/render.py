@@ -9,7 +9,7 @@ from glueball.backends.cpu.llvm.arguments import BAD_INDEX, DIVIDED_BY_ZERO, STA
 from glueball.backends.cpu.llvm.conversions import cast, element_of, stored_element_of
 from glueball.backends.cpu.llvm.emitter import Emitter, Value, index, literal
 from glueball.compiler.loops import EFFECTS, Access, Kernel, Level, Op, is_guarded
-from glueball.core.dtypes import extremes
+from glueball.core.primitives.reduction import identity_of
 
 # The inner loop runs at each width in turn. 16 lanes are one AVX-512 register, two of AVX2 or four of NEON;
 # the narrower ones finish the row without masks, so no lane ever holds a value that is not there.
@@ -26,9 +26,7 @@ def render(kernel: Kernel) -> str:
 
 
 def _identity(op: Op, width: int) -> Value:
-    lowest, highest = extremes(np.dtype(op.dtype))
-    number = {"add": 0, "multiply": 1, "maximum": lowest, "minimum": highest}[op.combiner]
-    return literal(number, element_of(op.dtype), width)
+    return literal(identity_of(op.combiner, np.dtype(op.dtype)), element_of(op.dtype), width)
 
 
 class _Renderer:
