@@ -1,5 +1,6 @@
 """Metrics, which follow the quality of predictions over many batches. Their values are Python floats."""
 
+from mxnet import ndarray  # GluonTS imports it from here
 from mxnet.metric.base import (
     CompositeEvalMetric,
     CustomMetric,

@@ -2,6 +2,7 @@
 
 import pickle
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from multiprocessing.reduction import ForkingPickler  # noqa: F401  (GluonNLP imports it from here)
 from typing import Any
 
 import numpy as np
