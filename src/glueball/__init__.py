@@ -1,16 +1,18 @@
-"""The engine under `mxnet`. `explain` is its one public name; the subpackages are internal."""
+"""The engine under `mxnet`. The names in `__all__` are public; the subpackages are internal."""
 
+import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from glueball.legacy import restore_legacy_names
     from glueball.report import explain
 
-__all__ = ["explain"]
+__all__ = ["explain", "restore_legacy_names"]
+
+_HOMES = {"explain": "glueball.report", "restore_legacy_names": "glueball.legacy"}
 
 
 def __getattr__(name: str) -> Any:
-    if name != "explain":
+    if name not in _HOMES:
         raise AttributeError(f"module 'glueball' has no attribute {name!r}")
-    from glueball.report import explain
-
-    return explain
+    return getattr(importlib.import_module(_HOMES[name]), name)

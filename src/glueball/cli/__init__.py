@@ -4,16 +4,16 @@ import argparse
 import sys
 from collections.abc import Sequence
 
-from glueball.cli import im2rec
+from glueball.cli import im2rec, run
 from glueball.core.errors import MXNetError
 
-_COMMANDS = {"im2rec": im2rec}
+_COMMANDS = {"run": run, "im2rec": im2rec}
 _INTERRUPTED = 130  # as shells report Ctrl-C
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command line, and return its exit status."""
-    parser = argparse.ArgumentParser(prog="glueball", description="Tools for MXNet's files.")
+    parser = argparse.ArgumentParser(prog="glueball", description="Tools for MXNet's programs and files.")
     subparsers = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, module in _COMMANDS.items():
         module.add_arguments(subparsers.add_parser(name, help=module.__doc__, description=module.__doc__))
