@@ -6,7 +6,7 @@ REFERENCE ?= build/reference/bin/python
 # Test processes already fill the cores, so each gets one thread. The tests of threading set their own.
 PYTEST := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest -q -n auto
 
-.PHONY: run test test-routes lint bench
+.PHONY: run test test-routes test-downstream downstream-fixtures lint bench
 
 run: .venv/examples.installed
 	$(BIN)/python examples/train_digits.py
@@ -19,6 +19,14 @@ test-routes: .venv/dev.installed
 	GLUEBALL_COMPILE=always $(PYTEST) --ignore tests/operators/test_records.py --ignore tests/compiler --ignore tests/test_example.py
 	GLUEBALL_COMPILE=never $(PYTEST) --ignore tests/operators/test_records.py --ignore tests/compiler --ignore tests/test_example.py
 	GLUEBALL_DNNL=off $(PYTEST) tests/compiler tests/runtime tests/gluon tests/test_example.py
+
+# GluonCV, GluonNLP, GluonTS and d2l, unmodified, against the real MXNet's numbers.
+test-downstream: build/downstream/installed
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(<D)/bin/python -m pytest -q -n auto tests/downstream
+
+# Records those numbers again; ONLY="cv_pose d2l_book.lenet" picks files or scenarios. It needs Python 3.11 or older.
+downstream-fixtures: build/downstream-reference/installed
+	PYTHONPATH=tests $(<D)/bin/python -m downstream.record $(ONLY)
 
 lint: .venv/dev.installed
 	$(BIN)/ruff check .
@@ -42,3 +50,16 @@ $(BIN)/python:
 build/reference/bin/python:
 	$(PYTHON) -m venv build/reference
 	$@ -m pip install --quiet mxnet==1.9.1 numpy==1.23.5 pillow "scipy<1.12" || (rm -r build/reference && false)
+
+build/downstream/installed: pyproject.toml $(wildcard tests/downstream/*.txt)
+	$(PYTHON) -m venv build/downstream
+	$(@D)/bin/pip install --quiet --no-compile --editable . pytest pytest-xdist pytest-timeout -r tests/downstream/requirements.txt
+	$(@D)/bin/pip install --quiet --no-compile --no-deps -r tests/downstream/libraries.txt
+	touch $@
+
+build/downstream-reference/installed: $(wildcard tests/downstream/*.txt)
+	$(PYTHON) -m venv build/downstream-reference
+	$(@D)/bin/pip install --quiet --no-compile mxnet==1.9.1 numpy==1.23.5 "scipy<1.12" "pandas<2.1" "matplotlib<3.9" \
+		"opencv-python-headless<4.11" -r tests/downstream/requirements.txt
+	$(@D)/bin/pip install --quiet --no-compile --no-deps -r tests/downstream/libraries.txt
+	touch $@
