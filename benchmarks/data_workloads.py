@@ -1,15 +1,14 @@
-"""Workloads that read data, as ordinary MXNet programs. It is a worker as `workloads.py` is, for either side.
+"""Workloads that read data, as ordinary MXNet programs. They run on Glueball and on the real MXNet.
 
 A step of `image_records_*` is one epoch of `IMAGES` JPEG files of ImageNet's usual size.
 """
 
 import io
 import os
-import sys
 import tempfile
 
 import numpy as np
-from workloads import serve
+from workloads import finish, to_numpy  # noqa: F401  (for the worker)
 
 import mxnet as mx
 
@@ -75,7 +74,3 @@ def load_parameters():
     path = os.path.join(FOLDER.name, "gigabyte.params")
     mx.nd.save(path, {f"weight{index}": mx.nd.full((2500, 1000), index) for index in range(100)})
     return lambda: mx.nd.load(path)["weight7"][:2]
-
-
-if __name__ == "__main__":
-    serve(globals()[sys.argv[1]]())

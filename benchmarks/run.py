@@ -1,80 +1,74 @@
-"""Times Glueball beside the real MXNet 1.9.1: own processes, equal threads, alternating rounds, medians."""
+"""Times Glueball beside the real MXNet, PyTorch, ONNX Runtime and JAX, once their results have been found to agree.
+
+A whole part is saved for `report.py`. Single workloads, and runs with --sides or --set, are only printed.
+"""
 
 import argparse
+import ast
+import json
 import os
-import statistics
-import subprocess
 import sys
-import tempfile
-import time
-from contextlib import ExitStack
 from pathlib import Path
+from typing import Any
 
-import numpy as np
+from catalogue import DATA, ODD, USUAL, WORKLOADS
+from sides import SIDES, Setup, agreeing_workers, time_in_turn
 
-HERE = Path(__file__).parent
-NETWORKS = {
-    "gelu": "tanh-GELU as 10 operators, 2048×2048",
-    "resnet50_inference": "ResNet-50 inference, batch 1",
-    "resnet18_training": "ResNet-18 training step, 16×3×112×112",
-    "thousand_additions": "1,000 times `a + a` on 16 floats, imperative",
-}
-DATA = {
-    "load_parameters": "Loading 1 GB of parameters again, into pooled memory",
-    "image_records_validation": "ImageRecordIter, 512 JPEGs, centre crop",
-    "image_records_training": "ImageRecordIter, 512 JPEGs, random crop and colours",
-}
-WORKLOADS = NETWORKS | DATA
-AGREEMENT = 1e-3  # of the result's largest magnitude
-SETTLING_SECONDS = 0.1  # idle OpenMP threads spin for a while, and must not do so in the other side's round
+PARTS = {"usual": USUAL, "odd": ODD, "data": DATA}
 
 
-def start_worker(stack: ExitStack, python: str, workload: str, result: Path, threads: int) -> subprocess.Popen[str]:
-    environment = os.environ | {"OMP_NUM_THREADS": str(threads)}
-    if python != sys.executable:
-        environment.pop("PYTHONPATH", None)
-    script = HERE / ("data_workloads.py" if workload in DATA else "workloads.py")
-    command = [python, "-W", "ignore", str(script), workload, str(result)]
-    worker = stack.enter_context(
-        subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=environment)
-    )
-    if worker.stdout.readline().strip() != "ready":
-        sys.exit(f"{workload} failed under {python}")
-    return worker
+def compare(setup: Setup, workload: str, sides: list[str], sizes: dict[str, Any]) -> dict[str, float]:
+    title = WORKLOADS[workload].resized(**sizes)
+    with agreeing_workers(setup, workload, sides, sizes) as workers:
+        seconds = time_in_turn(setup, workers)
+    times = ", ".join(f"{SIDES[side].title} {value * 1e3:.2f}" for side, value in seconds.items())
+    print(f"{title}, ms: {times}", flush=True)
+    return seconds
 
 
-def compare(workload: str, reference: str, threads: int, rounds: int) -> list[float]:
-    """The median seconds of Glueball and of MXNet, once their results have been found to agree."""
-    with ExitStack() as stack:
-        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        results = [folder / "ours.npy", folder / "theirs.npy"]
-        pythons = (sys.executable, reference)
-        workers = [start_worker(stack, python, workload, path, threads) for python, path in zip(pythons, results)]
-        ours, theirs = map(np.load, results)
-        if not np.abs(ours - theirs).max() <= AGREEMENT * np.abs(theirs).max():
-            sys.exit(f"{workload}: the results differ by {np.abs(ours - theirs).max():.2g}")
-        samples: list[list[float]] = [[], []]
-        for _ in range(rounds):
-            for worker, seconds in zip(workers, samples):
-                time.sleep(SETTLING_SECONDS)
-                print(file=worker.stdin, flush=True)
-                seconds.append(float(worker.stdout.readline()))
-    return [statistics.median(seconds) for seconds in samples]
+def size(text: str) -> tuple[str, Any]:
+    name, value = text.split("=")
+    return name, value if name == "model" else ast.literal_eval(value)
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__, epilog=f"Workloads: {', '.join(WORKLOADS)}.")
+    parser.add_argument("names", nargs="*", metavar="NAME", help=f"workloads, or parts: {', '.join(PARTS)}")
+    parser.add_argument("--reference", default="build/reference/bin/python", help="a Python with the real MXNet 1.9.1")
+    parser.add_argument("--peers", default="build/peers/bin/python", help="a Python with the other peers")
+    parser.add_argument("--cache", type=Path, default="build/peer-cache", help="keeps what the peers compile")
+    parser.add_argument("--results", type=Path, default="build/results", help="the folder for whole parts' figures")
+    parser.add_argument("--sides", type=lambda text: text.split(","), help=f"some of {','.join(SIDES)}")
+    parser.add_argument("--set", type=size, action="append", default=[], metavar="SIZE=VALUE", help="as batch=8")
+    parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--seconds", type=float, default=0.2, help="the least length of a side's round")
+    arguments = parser.parse_args()
+    for unknown in set(arguments.names) - WORKLOADS.keys() - PARTS.keys():
+        parser.error(f"there is no workload or part {unknown}")
+    for unknown in set(arguments.sides or ()) - SIDES.keys():
+        parser.error(f"there is no side {unknown}")
+    return arguments
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("workloads", nargs="*", metavar="WORKLOAD", help=f"any of {', '.join(WORKLOADS)}")
-    parser.add_argument("--reference", required=True, help="a Python that has the real MXNet 1.9.1")
-    parser.add_argument("--threads", type=int, default=os.cpu_count())
-    parser.add_argument("--rounds", type=int, default=7)
-    arguments = parser.parse_args()
-    if unknown := set(arguments.workloads) - WORKLOADS.keys():
-        parser.error(f"there is no workload {unknown.pop()}")
-    print("| Workload | Glueball, ms | MXNet 1.9.1, ms | Speed-up |\n|---|--:|--:|--:|")
-    for workload in arguments.workloads or WORKLOADS:
-        ours, theirs = compare(workload, arguments.reference, arguments.threads, arguments.rounds)
-        print(f"| {WORKLOADS[workload]} | {ours * 1e3:.1f} | {theirs * 1e3:.1f} | {theirs / ours:.2f}× |", flush=True)
+    options = parse_arguments()
+    setup = Setup(options.reference, options.peers, options.cache, options.threads, options.rounds, options.seconds)
+    # JAX has no thread count, and takes every core that it may use.
+    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: setup.threads])
+    failed = False
+    for name in options.names or PARTS:
+        figures = {}
+        for workload in PARTS.get(name, [name]):
+            try:
+                figures[workload] = compare(setup, workload, options.sides or list(SIDES), dict(options.set))
+            except (RuntimeError, ValueError) as error:
+                print(f"{workload}: {error}", file=sys.stderr, flush=True)
+                failed = True
+        if name in PARTS and not options.sides and not options.set:
+            options.results.mkdir(parents=True, exist_ok=True)
+            (options.results / f"{name}.json").write_text(json.dumps(figures, indent=1))
+    sys.exit(failed)
 
 
 if __name__ == "__main__":
