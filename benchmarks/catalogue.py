@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 ADAM_RATE, SGD_RATE, MOMENTUM = 1e-4, 1e-3, 0.9
+ADAM_EPSILON = 1e-12  # too small to matter, since MXNet adds it before the bias correction and PyTorch after
 EPSILON = 1e-5  # of every normalization
 CLASSES = 1000
 

@@ -13,6 +13,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from catalogue import (
+    ADAM_EPSILON,
     ADAM_RATE,
     CLASSES,
     EPSILON,
@@ -186,7 +187,7 @@ def inference_step(net: Callable, values: np.ndarray) -> Step:
 def adam(count: Array, weight: Array, gradient: Array, mean: Array, square: Array) -> tuple:
     mean, square = 0.9 * mean + 0.1 * gradient, 0.999 * square + 0.001 * gradient**2
     rate = ADAM_RATE * jnp.sqrt(1 - 0.999**count) / (1 - 0.9**count)
-    return weight - rate * mean / (jnp.sqrt(square) + 1e-8), mean, square
+    return weight - rate * mean / (jnp.sqrt(square) + ADAM_EPSILON), mean, square
 
 
 def sgd(count: Array, weight: Array, gradient: Array, velocity: Array) -> tuple:

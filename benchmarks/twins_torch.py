@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from catalogue import (
+    ADAM_EPSILON,
     ADAM_RATE,
     CLASSES,
     EPSILON,
@@ -202,7 +203,7 @@ def training_step(net: nn.Module, values: np.ndarray, targets: np.ndarray, adam:
     net, x = placed(with_parameters(net), values, settings.device, stored)
     y = torch.from_numpy(targets).to(settings.device, torch.int64 if targets.ndim == 1 else stored)
     if adam:
-        optimizer = torch.optim.Adam(net.parameters(), ADAM_RATE, fused=True)
+        optimizer = torch.optim.Adam(net.parameters(), ADAM_RATE, eps=ADAM_EPSILON, fused=True)
     else:
         optimizer = torch.optim.SGD(net.parameters(), SGD_RATE, MOMENTUM, fused=True)
 

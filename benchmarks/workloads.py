@@ -11,7 +11,18 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-from catalogue import ADAM_RATE, CLASSES, EPSILON, MOMENTUM, SGD_RATE, WORKLOADS, drawn, drawn_labels, drawn_parameter
+from catalogue import (
+    ADAM_EPSILON,
+    ADAM_RATE,
+    CLASSES,
+    EPSILON,
+    MOMENTUM,
+    SGD_RATE,
+    WORKLOADS,
+    drawn,
+    drawn_labels,
+    drawn_parameter,
+)
 
 import mxnet as mx
 from mxnet.gluon import HybridBlock, nn
@@ -19,7 +30,7 @@ from mxnet.gluon import HybridBlock, nn
 Step = Callable[[], Any]
 
 STATIC = {"static_alloc": True, "static_shape": True}
-ADAM = ("adam", {"learning_rate": ADAM_RATE})
+ADAM = ("adam", {"learning_rate": ADAM_RATE, "epsilon": ADAM_EPSILON})
 SGD = ("sgd", {"learning_rate": SGD_RATE, "momentum": MOMENTUM})
 
 
