@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import mxnet as mx
-from glueball.backends.cpu import compiled
+from glueball.backends import compiled
 from glueball.backends.cpu.llvm import jit
 from mxnet.gluon import nn
 from support.blocks import Formula

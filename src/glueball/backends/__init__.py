@@ -14,3 +14,7 @@ def backend_for(device: Device) -> Backend:
 
 def device_count(kind: str) -> int:
     return int(kind.startswith("cpu"))
+
+
+def synchronize() -> None:
+    """Wait for every device that has been used."""

@@ -7,8 +7,13 @@ from glueball.compiler.plan import Plan
 from glueball.core.dtypes import DType
 from glueball.core.graph import Graph
 
-# A NumPy array, or its equivalent on another device.
+# A NumPy array, or its equivalent on another device. That has NumPy's shape, dtype, strides, reshape, indexing,
+# assignment, copy and fill, and `np.asarray` brings its values to the host.
 Data: TypeAlias = Any
+
+
+def address_of(data: Data) -> int:
+    return data.ctypes.data if hasattr(data, "ctypes") else data.address
 
 
 class Device(NamedTuple):
@@ -46,6 +51,16 @@ class Executable(Protocol):
 
 
 class Backend(Protocol):
+    @property
+    def memory(self) -> Device:
+        """Whose memory holds the arrays. It is `CPU` for all whose data are NumPy arrays."""
+
+    def adopt(self, data: Data) -> Data:
+        """`data` if it is in this memory, or else a copy that is."""
+
+    def synchronize(self) -> None:
+        """Wait for the work that was started, and raise the first error in it."""
+
     def interpret(self, graph: Graph, conventions: Conventions) -> Executable:
         """Evaluate a simplified graph primitive by primitive. Starts at once."""
 
@@ -56,6 +71,8 @@ class Backend(Protocol):
         """What `compile` would run in every call, without generating any code."""
 
     def empty(self, shape: tuple[int, ...], dtype: DType) -> Data: ...
+
+    def zeros(self, shape: tuple[int, ...], dtype: DType) -> Data: ...
 
     def release_memory(self) -> None:
         """Give pooled memory that no array uses back to the system."""

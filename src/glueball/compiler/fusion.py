@@ -1,39 +1,18 @@
 """Decides which nodes share a kernel: one sweep along the edges, then one among readers of the same array."""
 
-import enum
 from collections.abc import Callable
 from typing import NamedTuple
 
+from glueball.compiler.domain import Domain, Mode, Tiling
 from glueball.compiler.grouping import Group, Grouping, Refusal
 from glueball.compiler.layout import Layout
 from glueball.compiler.strides import Order
+from glueball.core.extents import size_of
 from glueball.core.primitives.indexing import GATHER
 from glueball.core.tensor import SELECT, Kind, Tensor
 
 LARGEST_KERNEL = 96  # nodes; beyond this, LLVM's time and the spilled registers outweigh one more trip to memory
 LARGEST_INLINED_SCALAR = 12  # nodes
-
-
-class Mode(enum.Enum):
-    """How a kernel walks its elements."""
-
-    MAP = "map"
-    ROWS = "rows"  # the innermost axis is reduced, so a row's result can be used while the row is in the cache
-    COLUMNS = "columns"  # the innermost axis is kept: threads make partial results, and a second kernel folds them
-    TOTAL = "total"  # every axis is reduced, likewise in two kernels
-
-
-class Domain(NamedTuple):
-    """The elements that a group loops over. Each member has `shape`, or `kept` if it follows a reduction."""
-
-    shape: tuple[int, ...]
-    order: Order
-    axes: tuple[int, ...] = ()
-    mode: Mode = Mode.MAP
-
-    @property
-    def kept(self) -> tuple[int, ...]:
-        return tuple(1 if axis in self.axes else extent for axis, extent in enumerate(self.shape))
 
 
 class Cluster(NamedTuple):
@@ -43,16 +22,15 @@ class Cluster(NamedTuple):
     domain: Domain | None
 
 
-def _domain_of(node: Tensor, order: Order) -> Domain:
+def _domain_of(node: Tensor, order: Order, tiling: Tiling) -> Domain:
     if node.kind is not Kind.REDUCTION:
-        return Domain(node.shape, order)
+        return Domain(node.shape, order, tiling)
     shape, axes = node.inputs[0].shape, node.params["axes"]
     moving = [axis for axis in order if shape[axis] != 1]
     if moving[-1] not in axes:
-        return Domain(shape, order, axes, Mode.COLUMNS)
-    # A batch of one row stays in the row mode, unless the row is long enough to need every core.
-    whole = len(axes) == len(shape) or (node.size == 1 and node.inputs[0].size > 1 << 16)
-    return Domain(shape, order, axes, Mode.TOTAL if whole and node.inputs[0].size > 1 << 12 else Mode.ROWS)
+        return Domain(shape, order, tiling, axes, Mode.COLUMNS)
+    split = tiling.splits_rows(node.size, size_of(shape[axis] for axis in axes), len(axes) == len(shape))
+    return Domain(shape, order, tiling, axes, Mode.TOTAL if split else Mode.ROWS)
 
 
 def _joined(first: Domain, second: Domain) -> Domain | str:
@@ -103,7 +81,7 @@ class Fusion:
         if node.primitive is SELECT:
             self._grouping.merge(group_of[node.inputs[0]], group)
         elif self._fusible(node):
-            self._domains[group] = _domain_of(node, self._layout.loop_orders[node])
+            self._domains[group] = _domain_of(node, self._layout.loop_orders[node], self._layout.tiling)
             producers = [source for source in sources if group_of[source] in self._domains]
             for source in producers:  # all bars first: one merge may bring the other producers along
                 if reason := self._needs_memory(source, node):

@@ -4,8 +4,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 
 from glueball.compiler.cost import element_cost
-from glueball.compiler.fusion import Domain, Mode
-from glueball.compiler.geometry import column_splits, geometry_for
+from glueball.compiler.domain import Domain, Mode, Tiling
 from glueball.compiler.layout import COPY
 from glueball.compiler.loops import EFFECTS, Access, Geometry, Kernel, Level, Op, Operand
 from glueball.compiler.plan import Buffer, KernelLaunch, View
@@ -66,7 +65,7 @@ class _Builder:
         return value if list(self.ops)[value].dtype == dtype else self.emit(Op("cast", dtype, (value,)))
 
     def geometry(self) -> Geometry:
-        return geometry_for(self.domain, [view.strides for view in self.views], self.partials)
+        return self.domain.tiling.geometry(self.domain, [view.strides for view in self.views], self.partials)
 
     def finish(self, origin: Origin | None) -> KernelLaunch:
         geometry, views = self.geometry(), list(self.views)
@@ -111,9 +110,11 @@ def _indexed(table: View, axis: int) -> View:
     return table._replace(strides=strides, step=table.strides[axis], bound=table.shape[axis])
 
 
-def scatter_launch(updates: View, indices: View, result: View, axis: int, origin: Origin | None) -> KernelLaunch:
+def scatter_launch(
+    updates: View, indices: View, result: View, axis: int, tiling: Tiling, origin: Origin | None
+) -> KernelLaunch:
     """Add `updates` to `result`. Indices may repeat, so one thread does it, in a fixed order."""
-    builder = _Builder(Domain(updates.shape, row_major(len(updates.shape))), lambda _: updates)
+    builder = _Builder(Domain(updates.shape, row_major(len(updates.shape)), tiling), lambda _: updates)
     args = builder.load(updates), builder.load(indices)
     builder.emit(Op("scatter", NAME_OF[result.dtype], args, operand=builder.operand(_indexed(result, axis))))
     return replace(builder.finish(origin), work=0, in_place=False)
@@ -124,11 +125,13 @@ def transform_launch(
     results: Sequence[Sequence[View]],
     matrix: Sequence[Sequence[float]],
     factors: Mapping[float, View],
+    tiling: Tiling,
     origin: Origin | None,
 ) -> KernelLaunch:
     """`results = matrix @ sources @ matrix.T`, element by element. `factors` holds the matrix's numbers."""
     model = results[0][0]
-    builder, dtype = _Builder(Domain(model.shape, row_major(len(model.shape))), lambda _: model), NAME_OF[model.dtype]
+    builder = _Builder(Domain(model.shape, row_major(len(model.shape)), tiling), lambda _: model)
+    dtype = NAME_OF[model.dtype]
 
     def combined(row: Sequence[float], values: Sequence[int]) -> int:
         (factor, total), *others = sorted((term for term in zip(row, values) if term[0]), key=lambda term: term[0] != 1)
@@ -148,9 +151,9 @@ def transform_launch(
     return replace(builder.finish(origin), in_place=False)
 
 
-def copy_launch(source: View, destination: View, order: Order, origin: Origin | None) -> KernelLaunch:
-    builder = _Builder(Domain(destination.shape, order), lambda _: source)
-    builder.store(destination, builder.load(source))
+def copy_launch(source: View, destination: View, order: Order, tiling: Tiling, origin: Origin | None) -> KernelLaunch:
+    builder = _Builder(Domain(destination.shape, order, tiling), lambda _: source)
+    builder.store(destination, builder.converted(builder.load(source), NAME_OF[destination.dtype]))
     return builder.finish(origin)
 
 
@@ -179,8 +182,9 @@ def kernel_launches(
 
     reductions = [node for node in members if node.kind is Kind.REDUCTION]
     partials = [_write_partials(main, node) for node in reductions]
-    count = column_splits(domain) if domain.mode is Mode.COLUMNS else size_of(a.extent for a in main.geometry().outer)
-    last = _Builder(Domain(domain.kept, domain.order), view_of, inlined)
+    furthest = sum((axis.extent - 1) * axis.strides[main.partials[0]] for axis in main.geometry().outer)
+    count = furthest // size_of(domain.kept) + 1
+    last = _Builder(Domain(domain.kept, domain.order, domain.tiling), view_of, inlined)
     for node, (view, combiner) in zip(reductions, partials):
         assert view.buffer is not None
         view.buffer.size = count * node.size * view.dtype.itemsize

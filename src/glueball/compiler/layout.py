@@ -45,7 +45,7 @@ class Layout:
     def __init__(self, graph: Graph, target: Target, strides: Mapping[int, Strides], private_from: int | None) -> None:
         self.places: dict[Tensor, Place] = {}
         self.loop_orders: dict[Tensor, Order] = {}  # in which a kernel best visits a node's elements
-        self._target = target
+        self._target, self.tiling = target, target.tiling
         self._copies: dict[tuple[Tensor, Order], Tensor] = {}
         for position, tensor in enumerate(graph.inputs):
             given = normalized(tensor.shape, strides[position]) if position in strides else dense_strides(tensor.shape)

@@ -73,4 +73,5 @@ def _donate(steps: Sequence[Step], storage: Storage, donated: Mapping[int, int])
     donors = {result: storage.inputs[position] for result, position in zip(results, donated.values()) if result}
     late = memory.write_over_inputs([launch for step in steps for launch in step.launches], donors)
     pairs = [(results[buffer], results[buffer]._replace(buffer=donors[buffer])) for buffer in late]
-    return [Step("fused", [], [copy_launch(source, home, order_of(source.strides), None)]) for source, home in pairs]
+    copies = [copy_launch(source, home, order_of(source.strides), storage.tiling, None) for source, home in pairs]
+    return [Step("fused", [], [copy]) for copy in copies]

@@ -41,7 +41,7 @@ def _copy_into(
     whole = storage.view(node)
     offset, strides = through_region(0, whole.strides, starts, source.shape, steps or (1,) * node.ndim)
     region = whole._replace(shape=source.shape, strides=strides, offset=offset)
-    return copy_launch(source, region, storage.layout.loop_orders[node], node.origin)
+    return copy_launch(source, region, storage.layout.loop_orders[node], storage.tiling, node.origin)
 
 
 def _concatenate(node: Tensor, storage: Storage) -> list[Launch]:
@@ -70,10 +70,12 @@ def _overwrite(node: Tensor, storage: Storage) -> list[Launch]:
 def _scatter(node: Tensor, storage: Storage) -> list[Launch]:
     result, (updates, indices) = storage.view(node), map(storage.view, node.inputs)
     indices = indices._replace(strides=indices.strides + (0,) * (node.ndim - len(indices.shape)))  # of whole rows
-    clear = copy_launch(storage.number(0, node.dtype), result, storage.layout.loop_orders[node], node.origin)
+    clear = copy_launch(
+        storage.number(0, node.dtype), result, storage.layout.loop_orders[node], storage.tiling, node.origin
+    )
     if 0 in updates.shape:
         return [clear]
-    return [clear, scatter_launch(updates, indices, result, node.params.get("axis", 0), node.origin)]
+    return [clear, scatter_launch(updates, indices, result, node.params.get("axis", 0), storage.tiling, node.origin)]
 
 
 def _transform_tiles(node: Tensor, storage: Storage) -> list[Launch]:
@@ -96,7 +98,7 @@ def _transform_tiles(node: Tensor, storage: Storage) -> list[Launch]:
     else:
         sources, results = square(points, wide, wide * per_point, per_point), square(image, high, down, across)
     factors = {value: storage.number(value, node.dtype) for row in matrix for value in row}
-    return [transform_launch(sources, results, matrix, factors, node.origin)]
+    return [transform_launch(sources, results, matrix, factors, storage.tiling, node.origin)]
 
 
 _GENERATED: dict[Primitive, Callable[[Tensor, Storage], list[Launch]]] = {

@@ -15,7 +15,7 @@ class Storage:
     """Inputs and outputs have slots of their own. A `donated` output starts out in the arena, like a temporary."""
 
     def __init__(self, layout: Layout, donated: Collection[int]) -> None:
-        self.layout, graph = layout, layout.graph
+        self.layout, self.tiling, graph = layout, layout.tiling, layout.graph
         self.inputs = [Buffer(tensor.nbytes, slot) for slot, tensor in enumerate(graph.inputs, FIRST_INPUT)]
         self._buffers = dict(zip(graph.inputs, self.inputs))
         self._constants = bytearray()

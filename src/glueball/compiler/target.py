@@ -1,13 +1,28 @@
 """What the compiler asks of the device that it plans for."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Protocol
 
+from glueball.compiler.domain import Tiling
 from glueball.compiler.strides import Order, Strides
+from glueball.core.graph import Graph
 from glueball.core.tensor import Tensor
 
 
 class Target(Protocol):
+    @property
+    def identity(self) -> Hashable:
+        """Equal for targets that can share prepared weights."""
+
+    @property
+    def tiling(self) -> Tiling: ...
+
+    def choose_library_calls(self, graph: Graph, stable: Sequence[int]) -> Graph:
+        """The graph with its products and windows in the forms that this device runs."""
+
+    def identifying_params(self, node: Tensor) -> Sequence[Hashable]:
+        """The parameters that decide a node's value."""
+
     def can_generate(self, node: Tensor) -> bool:
         """Whether the kernel renderer knows this element-wise primitive in this dtype."""
 

@@ -1,5 +1,6 @@
 """Element types. A dtype is NumPy's own object."""
 
+from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -54,3 +55,14 @@ def convert(value: Any, dtype: DType) -> np.ndarray:
     """`value` as a new array of `dtype`, wrapping or overflowing silently as C does."""
     with np.errstate(all="ignore"):
         return np.asarray(value).astype(dtype, order="C")
+
+
+def halves_in_float32(product: Callable[..., np.ndarray]) -> Callable[..., np.ndarray]:
+    """A function of two arrays that, given float16, works in float32 and rounds once."""
+
+    def evaluate(a: np.ndarray, b: np.ndarray, **params: Any) -> np.ndarray:
+        if a.dtype != float16:
+            return product(a, b, **params)
+        return product(a.astype(float32), b.astype(float32), **params).astype(float16)
+
+    return evaluate

@@ -5,8 +5,8 @@ import weakref
 from collections.abc import Hashable
 from typing import Any, NamedTuple, Self
 
-from glueball.backends import Device, backend_for
-from glueball.backends.interface import Data
+from glueball.backends import Backend, Device, backend_for
+from glueball.backends.interface import Data, address_of
 from glueball.core.dtypes import DType
 
 _stamps = itertools.count(1)
@@ -16,10 +16,11 @@ UNSTAMPED, SHARED = 0, -1
 class Spec:
     """A shape, dtype and device. Equal specs are one object, so dispatch hashes them by identity."""
 
-    __slots__ = ("__weakref__", "device", "dtype", "shape")
+    __slots__ = ("__weakref__", "backend", "device", "dtype", "shape")
     shape: tuple[int, ...]
     dtype: DType
     device: Device
+    backend: Backend
 
     _interned: "weakref.WeakValueDictionary[Hashable, Spec]" = weakref.WeakValueDictionary()
 
@@ -27,8 +28,8 @@ class Spec:
     def of(shape: tuple[int, ...], dtype: DType, device: Device) -> "Spec":
         spec = Spec._interned.get((shape, dtype, device))
         if spec is None:
-            backend_for(device)  # refuses a device that is not there
             spec = Spec()
+            spec.backend = backend_for(device)  # refuses a device that is not there
             spec.shape, spec.dtype, spec.device = shape, dtype, device
             Spec._interned[shape, dtype, device] = spec
         return spec
@@ -58,8 +59,9 @@ class Array:
 
     @classmethod
     def _wrap(cls, data: Data, device: Device, shared: bool = False) -> Self:
-        """Adopt C-contiguous `data`. It is `shared` if someone else can still write to it."""
-        array = cls._new(data, Spec.of(data.shape, data.dtype, device))
+        """Adopt C-contiguous `data`, or copy it from another memory. It is `shared` if others can still write to it."""
+        spec = Spec.of(data.shape, data.dtype, device)
+        array = cls._new(spec.backend.adopt(data), spec)
         if shared:
             array._share()
         return array
@@ -67,6 +69,10 @@ class Array:
     @classmethod
     def _empty(cls, shape: tuple[int, ...], dtype: DType, device: Device) -> Self:
         return cls._wrap(backend_for(device).empty(shape, dtype), device)
+
+    @classmethod
+    def _zeros(cls, shape: tuple[int, ...], dtype: DType, device: Device) -> Self:
+        return cls._wrap(backend_for(device).zeros(shape, dtype), device)
 
     @classmethod
     def _view_of(cls, owner: "Array", data: Data) -> Self:
@@ -91,7 +97,7 @@ class Array:
     def _stamp(self) -> Hashable:
         """A value that is equal to an earlier one only if the contents are."""
         if self._base is not None:
-            return self._base._stamp(), self._data.ctypes.data
+            return self._base._stamp(), address_of(self._data)
         if self._version == UNSTAMPED:
             self._version = next(_stamps)
         return object() if self._version == SHARED else self._version

@@ -14,6 +14,7 @@ from glueball.runtime.dispatch import invoke, placeholders, prepare
 from glueball.runtime.program import Program
 from glueball.runtime.route import GRAPH_THRESHOLD
 from glueball.runtime.state import state
+from glueball.runtime.transfer import require_reachable
 
 A = TypeVar("A", bound=Array)
 
@@ -48,13 +49,15 @@ class CompiledGraph:
         return self._programs.get(key) or self._programs.fill(key, lambda: self._trace(arrays, device))
 
     def _trace(self, arrays: Sequence[Array], device: Device | None) -> Program:
+        device = device or (arrays[0]._spec.device if arrays else CPU)
+        require_reachable(arrays, device, "the graph")
         tensors, trace = placeholders(arrays), Trace(state.mode)
         lowered = lower(self.heads, dict(zip(self.variables, tensors, strict=True)), trace)
         position = {node: index for index, node in enumerate(self.variables)}
         return Program(
             tensors,
             lowered.outputs,
-            device or (arrays[0]._spec.device if arrays else CPU),
+            device,
             key=trace.key,
             updates={position[node]: value for node, value in lowered.updates.items()},
             deferred={position[node]: value for node, value in lowered.deferred.items()},

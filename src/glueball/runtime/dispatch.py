@@ -16,6 +16,7 @@ from glueball.runtime.array import Array
 from glueball.runtime.cache import Cache
 from glueball.runtime.program import Program
 from glueball.runtime.state import state
+from glueball.runtime.transfer import require_reachable
 
 A = TypeVar("A", bound=Array)
 
@@ -80,7 +81,7 @@ def invoke(
         extents: tuple[int, ...] = ()
         if call.operator.measure:
             call.operator.checked_input_names(call.attributes, len(inputs), call.operator.name)
-            extents = tuple(map(int, call.operator.measure(call.attributes, *[array._data for array in inputs])))
+            extents = tuple(map(int, call.operator.measure(call.attributes, *[np.asarray(x._data) for x in inputs])))
             key += (extents,)
         program = _programs.fill(key, lambda: trace_call(call, inputs, device, extents))
     return program(inputs, scalars, cls, out)
@@ -98,6 +99,8 @@ def trace_call(call: Call, inputs: Sequence[Array], device: Device | None, exten
     operator, trace = call.operator, Trace(state.mode)
     pending = list(reversed(extents))
     trace.next_free_extent = lambda: pending.pop() if pending else 0
+    device = device or (inputs[0]._spec.device if inputs else CPU)
+    require_reachable(inputs, device, operator.name)
     tensors = placeholders(inputs)
     scalars = {
         name: placeholder((), int64 if type(getattr(call.attributes, name)) is int else float64, weak=True)
@@ -108,7 +111,7 @@ def trace_call(call: Call, inputs: Sequence[Array], device: Device | None, exten
     return Program(
         tensors,
         outputs,
-        device or (inputs[0]._spec.device if inputs else CPU),
+        device,
         scalars=list(scalars.values()),
         key=trace.key,
         updates={} if late else changes,

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
+from glueball.backends import CPU
 from glueball.core.dtypes import convert, int64
 from glueball.core.errors import IndexOutOfRange, InvalidValue, MXNetError
 from glueball.runtime.array import Array
@@ -25,6 +26,11 @@ def _has_scalars(array: "NDArray") -> bool:
     return array._numpy_semantics or state.mode.np_shape
 
 
+def _is_beyond_numpy(array: "NDArray") -> bool:
+    """Index arrays would make NumPy fetch all of this array's memory."""
+    return array._spec.backend.memory != CPU
+
+
 def _for_numpy(key: Key) -> Key:
     """A basic key ends in an ellipsis, so that one element comes as a view too."""
     if any(map(is_array, key)):
@@ -34,7 +40,7 @@ def _for_numpy(key: Key) -> Key:
 
 def _select(array: "NDArray", key: Key) -> np.ndarray:
     try:
-        selected = np.asarray(array._data[key])
+        selected = array._spec.backend.adopt(array._data[key])
     except IndexError as error:
         raise IndexOutOfRange(str(error)) from None
     return selected if selected.ndim or _has_scalars(array) else selected.reshape(1)
@@ -46,7 +52,7 @@ def read(array: A, key: Any) -> A:
         return array
     items = parse_key(key, array._numpy_semantics)
     is_basic = not any(map(is_array, items))
-    if is_tracked(array):
+    if is_tracked(array) or (not is_basic and _is_beyond_numpy(array)):
         with np_shape(_has_scalars(array)):
             result = traced_indexing.read(array, items)
         if is_basic and state.recorder is None:
@@ -74,7 +80,8 @@ def write(array: "NDArray", key: Any, value: Any) -> None:
     if state.recording and live_entry(array):
         raise MXNetError(IN_PLACE_WHILE_RECORDING)
     loses_gradient = isinstance(value, Array) and is_tracked(value)
-    if state.recorder is not None or (loses_gradient and is_whole):
+    needs_operators = not loses_gradient and any(map(is_array, items)) and _is_beyond_numpy(array)
+    if state.recorder is not None or (loses_gradient and is_whole) or needs_operators:
         with np_shape(_has_scalars(array)):
             traced_indexing.write(array, items, value if isinstance(value, Array) else _as_values(value))
         return
@@ -86,7 +93,7 @@ def write(array: "NDArray", key: Any, value: Any) -> None:
     values = value._data if isinstance(value, Array) else _as_values(value)
     try:
         with np.errstate(all="ignore"):
-            array._data[_for_numpy(items)] = values if values.ndim else values.astype(array._spec.dtype)
+            array._data[_for_numpy(items)] = values if values.ndim else convert(values, array._spec.dtype)
     except IndexError as error:
         raise IndexOutOfRange(str(error)) from None
     except (ValueError, TypeError) as error:

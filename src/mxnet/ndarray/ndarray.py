@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
-from glueball.backends import CPU, Device
+from glueball.backends import CPU, Device, synchronize
 from glueball.core.dtypes import BY_CODE, DType, as_dtype
 from glueball.core.errors import InvalidValue
 from glueball.formats import params
@@ -20,6 +20,7 @@ from glueball.runtime.backward import backward
 from glueball.runtime.dispatch import invoke, invoke_pair, prepare
 from glueball.runtime.state import state
 from glueball.runtime.tape import leaf_of, mark_variable
+from glueball.runtime.transfer import is_reachable, transfer
 from mxnet._frontend.fluent import add_fluent_methods
 from mxnet._frontend.imperative import apply, is_tracked
 from mxnet._frontend.imperative import is_traced as is_traced
@@ -35,7 +36,8 @@ _DTYPE_NP_TO_MX = {kind: code for code, kind in _DTYPE_MX_TO_NP.items()}
 
 
 def waitall() -> None:
-    """Wait for all pending work. On the CPU every call has finished when it returns."""
+    """Wait for all pending work, and raise the first error in it. On the CPU there is never any."""
+    synchronize()
 
 
 def binary_method(
@@ -84,7 +86,8 @@ class NDArray(Array):
         self._adopt(np.empty(0, np.float32), CPU)
 
     def _adopt(self, data: np.ndarray, device: Device) -> None:
-        self._data, self._spec = data, Spec.of(data.shape, data.dtype, device)
+        self._spec = Spec.of(data.shape, data.dtype, device)
+        self._data = self._spec.backend.adopt(data)
         self._base, self._entry, self._version = None, None, UNSTAMPED
 
     def _become_view(self, source: Array, data: np.ndarray) -> None:
@@ -221,16 +224,17 @@ class NDArray(Array):
 
     def asnumpy(self) -> np.ndarray:
         """A NumPy copy."""
-        return self._data.copy()
+        return np.array(self._data, order="C")
 
     def asscalar(self) -> Any:
         """The only element, as a NumPy scalar."""
         if self.size != 1:
             raise ValueError(f"only an array of one element is a scalar, and this one has shape {self.shape}")
-        return self._data.reshape(1)[0]
+        return np.asarray(self._data).reshape(1)[0]
 
     def wait_to_read(self) -> None:
         """Wait until the array is computed. On the CPU it always is."""
+        self._spec.backend.synchronize()
 
     def astype(self, dtype: Any, copy: bool = True) -> Self:
         """The elements in another dtype. Without `copy`, an array that has it already is returned itself."""
@@ -244,10 +248,14 @@ class NDArray(Array):
     def copyto(self, other: "NDArray | Context") -> Any:
         """Copy into an array of the same shape, converting the dtype; or into a new array on a context."""
         if isinstance(other, Context):
+            if state.recorder is None and not is_reachable(self, device_of(other)):
+                return transfer(self, device_of(other), type(self))
             call, _ = prepare(OPERATORS["_copy"], {})
             return invoke(call, [self], (), type(self), None, device_of(other))[0]
         if not isinstance(other, NDArray):
             raise TypeError(f"copyto takes an array or a context, not {type(other).__name__}")
+        if state.recorder is None and not is_reachable(self, other._spec.device):
+            return transfer(self, other._spec.device, type(self)).copyto(other)
         return apply("Cast", type(other), self, dtype=other._spec.dtype, out=other)
 
     def as_in_context(self, context: Context) -> Self:
@@ -310,18 +318,23 @@ class NDArray(Array):
             raise InvalidValue(f"{operator}: {attributes} does not fit the shape {self.shape}") from None
         return self._viewed(view, operator, **attributes)
 
+    @property
+    def _blank(self) -> np.ndarray:
+        """This shape over no memory, for NumPy to check axes against."""
+        return np.broadcast_to(False, self._spec.shape)
+
     def flatten(self, inplace: bool = False) -> Self:
         """A matrix with one row for each index of the first axis. With `inplace` it shares this array's memory."""
         return self._reshaped_by("Flatten", inplace, lambda: (self.shape[0], math.prod(self.shape[1:])))
 
     def expand_dims(self, axis: int, inplace: bool = False) -> Self:
         """The array with a new axis of extent 1. With `inplace` it shares this array's memory."""
-        return self._reshaped_by("expand_dims", inplace, lambda: np.expand_dims(self._data, axis).shape, axis=axis)
+        return self._reshaped_by("expand_dims", inplace, lambda: np.expand_dims(self._blank, axis).shape, axis=axis)
 
     def squeeze(self, axis: Any = None, inplace: bool = False) -> Self:
         """The array without the given axes of extent 1, or all of them. With `inplace` it shares this one's memory."""
         axes = tuple(axis) if isinstance(axis, list) else axis
-        return self._reshaped_by("squeeze", inplace, lambda: self._data.squeeze(axes).shape, axis=axes)
+        return self._reshaped_by("squeeze", inplace, lambda: self._blank.squeeze(axes).shape, axis=axes)
 
     def broadcast_to(self, shape: Any) -> Self:
         """The array repeated to fill `shape`, which may have more axes."""
@@ -373,7 +386,7 @@ class NDArray(Array):
     def attach_grad(self, grad_req: str = "write", stype: str | None = None) -> None:
         """Make this array a variable, whose gradient `backward` will write, add, or (for "null") not compute."""
         if (stype or self.stype) == "default":
-            gradient = self._wrap(np.zeros(self.shape, self._spec.dtype), self._spec.device)
+            gradient = self._zeros(self.shape, self._spec.dtype, self._spec.device)
         else:
             sparse = importlib.import_module("mxnet.ndarray.sparse")
             gradient = sparse.zeros(stype or self.stype, self.shape, self.context, self.dtype)

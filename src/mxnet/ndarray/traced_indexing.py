@@ -10,6 +10,7 @@ from glueball.core.dtypes import convert, int64
 from glueball.core.errors import IndexOutOfRange, InvalidValue
 from glueball.runtime.array import Array
 from glueball.runtime.state import state
+from glueball.runtime.transfer import is_reachable
 from mxnet._frontend.imperative import apply
 from mxnet.ndarray.keys import WHOLE, Item, Key, axes_used, is_array, is_mask, without_ellipsis
 from mxnet.util import np_shape
@@ -21,6 +22,10 @@ def _call(name: str, first: Any, /, *others: Any, **attributes: Any) -> Any:
 
 def _constant(values: Any, beside: Any) -> Any:
     return beside._wrap(np.array(values, order="C"), beside._spec.device)
+
+
+def _beside(array: Any, beside: Any) -> Any:
+    return array if is_reachable(array, beside._spec.device) else array.copyto(beside.context)
 
 
 def _bounds(key: Key) -> dict[str, tuple[int | None, ...]]:
@@ -115,7 +120,7 @@ def read(array: Any, key: Key) -> Any:
     if len(chosen) == 1:
         array = array if are_adjacent else _moved(array, [first], 0)
         [indices] = index_arrays
-        indices = indices if isinstance(indices, Array) else _constant(indices, array)
+        indices = _beside(indices, array) if isinstance(indices, Array) else _constant(indices, array)
         return _call("take", array, indices, axis=first if are_adjacent else 0, mode="raise")
     coordinates = _stacked(index_arrays, array)
     gathered = _call("gather_nd", _moved(array, list(chosen), 0), coordinates)
@@ -134,7 +139,7 @@ def _fitted(value: Any, shape: tuple[int, ...], target: Any) -> Any:
     own = padded[value.ndim :]
     if math.prod(padded[: value.ndim]) != 1 or any(extent not in (1, due) for extent, due in zip(own, shape)):
         raise InvalidValue(f"a value of shape {value.shape} cannot be assigned to elements of shape {shape}")
-    value = _reshaped(value.astype(target.dtype, copy=False), own)
+    value = _reshaped(_beside(value, target).astype(target.dtype, copy=False), own)
     return value if own == shape else _call("broadcast_to", value, shape=shape)
 
 

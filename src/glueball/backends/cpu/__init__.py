@@ -1,26 +1,37 @@
 """The CPU back end: NumPy for tiny graphs; LLVM kernels and oneDNN for the rest."""
 
+import numpy as np
+
 from glueball.backends.cpu.interpreter import interpret
 from glueball.backends.cpu.pool import empty, release
-from glueball.backends.interface import Backend, Conventions, Executable
+from glueball.backends.interface import CPU, Backend, Conventions, Executable
 from glueball.compiler.plan import Plan
+from glueball.core.dtypes import DType
 from glueball.core.graph import Graph
 
 
 class _Cpu:
     """LLVM and oneDNN load with the first graph that is compiled, not with `import mxnet`."""
 
+    memory = CPU
+    adopt = staticmethod(np.asarray)
     interpret = staticmethod(interpret)
     empty = staticmethod(empty)
     release_memory = staticmethod(release)
 
-    def compile(self, graph: Graph, conventions: Conventions) -> Executable:
-        from glueball.backends.cpu.compiled import Compiled
+    def zeros(self, shape: tuple[int, ...], dtype: DType) -> np.ndarray:
+        return np.zeros(shape, dtype)  # its pages cost nothing until they are written
 
-        return Compiled(graph, conventions)
+    def synchronize(self) -> None:
+        """Every call has finished when it returns."""
+
+    def compile(self, graph: Graph, conventions: Conventions) -> Executable:
+        from glueball.backends.cpu.compiled import CompiledForCpu
+
+        return CompiledForCpu(graph, conventions)
 
     def plan(self, graph: Graph, conventions: Conventions) -> Plan:
-        from glueball.backends.cpu.compiled import plan_for
+        from glueball.backends.compiled import plan_for
         from glueball.backends.cpu.target import CpuTarget
 
         return plan_for(graph, conventions, CpuTarget())[1]

@@ -6,20 +6,29 @@ from glueball.backends.cpu.llvm.arithmetic import rules_for
 from glueball.backends.cpu.onednn import nodes
 from glueball.backends.cpu.onednn.library import library
 from glueball.backends.cpu.threads import threads
+from glueball.compiler.geometry import CacheTiling
 from glueball.compiler.layout import COPY
+from glueball.compiler.planner import choose_library_calls
+from glueball.compiler.precision import widen_products
 from glueball.compiler.strides import Strides
 from glueball.core.dtypes import NAME_OF
+from glueball.core.graph import Graph
 from glueball.core.primitives.elementwise import CAST
 from glueball.core.tensor import Tensor
 
 
 class CpuTarget:
+    tiling = CacheTiling()
     operand_order = staticmethod(nodes.operand_order)
     result_order = staticmethod(nodes.result_order)
 
     def __init__(self) -> None:
         self.dnnl = library()
         self.threads = threads.count
+        self.identity: Hashable = ("cpu", self.threads)
+
+    def choose_library_calls(self, graph: Graph, stable: Sequence[int]) -> Graph:
+        return choose_library_calls(widen_products(graph), stable, self)
 
     def can_generate(self, node: Tensor) -> bool:
         return node.primitive in (CAST, COPY) or node.primitive.name in rules_for(NAME_OF[node.inputs[-1].dtype])

@@ -9,10 +9,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from glueball.core.dtypes import DType
+from glueball.core.dtypes import DType, halves_in_float32
 from glueball.core.errors import require
 from glueball.core.extents import Shape, agree, agree_shapes, is_known, size_of
-from glueball.core.primitives.elementwise import narrow, widen
 from glueball.core.tensor import Primitive, Tensor
 
 Ints = tuple[int, ...]
@@ -73,11 +72,13 @@ def _grouped(array: np.ndarray, axis: int, groups: int) -> np.ndarray:
     return array.reshape(*array.shape[:axis], groups, array.shape[axis] // groups, size_of(array.shape[axis + 1 :]))
 
 
+@halves_in_float32
 def _forward(x: np.ndarray, weight: np.ndarray, window: Window, groups: int) -> np.ndarray:
     product = np.matmul(_grouped(weight, 0, groups), _columns(x, window, groups))
     return product.reshape(len(x), len(weight), *window.places(x.shape[2:]))
 
 
+@halves_in_float32
 def _data_gradient(g: np.ndarray, weight: np.ndarray, window: Window, groups: int, space: Ints) -> np.ndarray:
     leading = (len(g), weight.shape[1] * groups)
     columns = np.matmul(_grouped(weight, 0, groups).swapaxes(1, 2), _grouped(g, 1, groups))
@@ -88,6 +89,7 @@ def _data_gradient(g: np.ndarray, weight: np.ndarray, window: Window, groups: in
     return padded[window.interior(space)]
 
 
+@halves_in_float32
 def _weight_gradient(x: np.ndarray, g: np.ndarray, window: Window, groups: int) -> np.ndarray:
     columns, rows = _columns(x, window, groups), _grouped(g, 1, groups)
     # (groups, filters, batch * places) by (groups, batch * places, patch): the batch joins the contraction.
@@ -149,16 +151,13 @@ CONVOLUTION_WEIGHT_GRADIENT = Primitive(
 
 def convolution(x: Tensor, weight: Tensor, window: Window, groups: int = 1) -> Tensor:
     """Cross-correlation, as every framework's convolution is."""
-    _check_weight(x, weight, window, groups)
-    return narrow(CONVOLUTION.bind(widen(x), widen(weight), window=window, groups=groups), x.dtype)
+    return CONVOLUTION.bind(x, weight, window=window, groups=groups)
 
 
 def convolution_data_gradient(g: Tensor, weight: Tensor, window: Window, groups: int, space: Shape) -> Tensor:
     """The transposed convolution, onto spatial extents `space`."""
-    _check_weight(g, weight, window, groups)
-    result = CONVOLUTION_DATA_GRADIENT.bind(widen(g), widen(weight), window=window, groups=groups, space=tuple(space))
-    return narrow(result, g.dtype)
+    return CONVOLUTION_DATA_GRADIENT.bind(g, weight, window=window, groups=groups, space=tuple(space))
 
 
 def convolution_weight_gradient(x: Tensor, g: Tensor, window: Window, groups: int) -> Tensor:
-    return narrow(CONVOLUTION_WEIGHT_GRADIENT.bind(widen(x), widen(g), window=window, groups=groups), x.dtype)
+    return CONVOLUTION_WEIGHT_GRADIENT.bind(x, g, window=window, groups=groups)

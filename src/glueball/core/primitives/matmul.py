@@ -2,10 +2,9 @@
 
 import numpy as np
 
-from glueball.core.dtypes import DType
+from glueball.core.dtypes import DType, halves_in_float32
 from glueball.core.errors import require
 from glueball.core.extents import Shape, agree, broadcast_shapes, size_of
-from glueball.core.primitives.elementwise import narrow, widen
 from glueball.core.primitives.movement import reshape, swap_axes
 from glueball.core.primitives.reduction import sum_to
 from glueball.core.tensor import Primitive, Tensor
@@ -31,10 +30,9 @@ def _gradient(g: Tensor, out: Tensor, a: Tensor, b: Tensor) -> tuple[Tensor, Ten
     return of_a, sum_to(matmul(swap_axes(a, -1, -2), g), b.shape)
 
 
-MATMUL = Primitive("matmul", _product_type, _multiply, _gradient)
+MATMUL = Primitive("matmul", _product_type, halves_in_float32(_multiply), _gradient)
 
 
 def matmul(a: Tensor, b: Tensor) -> Tensor:
     """The product over the last two axes; leading axes broadcast."""
-    _product_type(a, b)
-    return narrow(MATMUL.bind(widen(a), widen(b)), a.dtype)
+    return MATMUL.bind(a, b)

@@ -1,0 +1,42 @@
+"""Arrays between memories: operators refuse to mix them, and a copy takes its gradient back where it came from."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeVar
+
+from glueball.backends import Device, backend_for
+from glueball.core.errors import MXNetError
+from glueball.runtime.array import Array
+from glueball.runtime.state import state
+from glueball.runtime.tape import Step, live_entry
+
+A = TypeVar("A", bound=Array)
+
+
+def is_reachable(array: Array, device: Device) -> bool:
+    """Whether work on `device` can read the array where it is."""
+    return array._spec.backend.memory == backend_for(device).memory
+
+
+def require_reachable(arrays: Sequence[Array], device: Device, label: str) -> None:
+    for position, array in enumerate(arrays):
+        if not is_reachable(array, device):
+            raise MXNetError(
+                f"{label} runs on {device}, but its input {position} is on {array._spec.device}: "
+                "all inputs must live on the same context; move them with as_in_context"
+            )
+
+
+def transfer(array: Array, device: Device, cls: type[A]) -> A:
+    """A copy on `device`, recorded if autograd is recording."""
+    copy = cls._empty(array._spec.shape, array._spec.dtype, device)
+    copy._data[...] = array._data
+    if state.recording and (source := live_entry(array)):
+        copy._entry = (_Transfer([source], [copy._spec], [array]), 0)
+    return copy
+
+
+class _Transfer(Step):
+    __slots__ = ()
+
+    def pull_back(self, cotangents: list[Array], destinations: Mapping[int, Array]) -> Sequence[Any]:
+        return [transfer(cotangents[0], self.inputs[0]._spec.device, Array)]
