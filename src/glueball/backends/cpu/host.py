@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from glueball.backends.cpu.interpreter import blame, evaluator, quietly
-from glueball.backends.interface import Executable
 from glueball.compiler.plan import HostLaunch, Launch, View
 from glueball.core.errors import MXNetError
 from glueball.core.graph import Graph
@@ -15,10 +14,10 @@ from glueball.core.primitives.branch import BRANCH
 from glueball.core.primitives.loop import SCAN
 from glueball.core.tensor import Tensor
 
-Compile = Callable[[Graph], Executable]
+Compile = Callable[[Graph], Callable[[Sequence[np.ndarray]], list[np.ndarray]]]
 
 
-def _as_array(view: View, slots: Sequence[np.ndarray]) -> np.ndarray:
+def as_array(view: View, slots: Sequence[np.ndarray]) -> np.ndarray:
     if 0 in view.shape:
         return np.empty(view.shape, view.dtype)
     if view.buffer is None:
@@ -49,10 +48,10 @@ def host_step(launch: Launch, compile_inner: Compile) -> Callable[[Any, list[np.
 
     def run_on_host(_: Any, slots: list[np.ndarray]) -> None:
         try:
-            result = quietly(evaluate, *[_as_array(view, slots) for view in reads])
+            result = quietly(evaluate, *[as_array(view, slots) for view in reads])
         except (MXNetError, MemoryError) as error:
             raise blame(error, origin) from error.__cause__
         for view, value in zip(writes, [result[index] for index in selected] or [result]):
-            _as_array(view, slots)[...] = value
+            as_array(view, slots)[...] = value
 
     return run_on_host

@@ -1,8 +1,10 @@
 """Memory for arrays. Large blocks are reused, because fresh ones cost a page fault for every 4 KB."""
 
+import functools
 import math
 import os
 from collections import deque
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -52,19 +54,28 @@ def _size_class(size: int) -> int:
 
 
 def empty(shape: tuple[int, ...], dtype: DType) -> np.ndarray:
-    global _idle_bytes
+    size = math.prod(shape) * dtype.itemsize
+    return np.empty(shape, dtype) if size < SMALLEST_POOLED else _leased(_size_class(size), shape, dtype.str)
+
+
+def allocator(shape: tuple[int, ...], dtype: DType) -> Callable[[], np.ndarray]:
+    """`empty`, for a shape that is asked for again and again."""
     size = math.prod(shape) * dtype.itemsize
     if size < SMALLEST_POOLED:
-        return np.empty(shape, dtype)
-    size = _size_class(size)
+        return functools.partial(np.empty, shape, dtype)
+    return functools.partial(_leased, _size_class(size), shape, dtype.str)
+
+
+def _leased(size: int, shape: tuple[int, ...], typestr: str) -> np.ndarray:
+    global _idle_bytes
     try:
         block = _idle[size].pop()
         _idle_bytes -= size
     except (KeyError, IndexError):
-        block = _allocate(size, shape, dtype)
+        block = _allocate(size, shape, np.dtype(typestr))
     lease = _Lease()
     lease.block = block
-    lease.__array_interface__ = {"shape": shape, "typestr": dtype.str, "data": (block[1], False), "version": 3}
+    lease.__array_interface__ = {"shape": shape, "typestr": typestr, "data": (block[1], False), "version": 3}
     return np.asarray(lease)
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Hashable, Sequence
 
 from glueball.backends.cpu.llvm.arithmetic import rules_for
+from glueball.backends.cpu.loops import prepare_loops
 from glueball.backends.cpu.onednn import nodes
 from glueball.backends.cpu.onednn.library import library
 from glueball.backends.cpu.threads import threads
@@ -28,7 +29,7 @@ class CpuTarget:
         self.identity: Hashable = ("cpu", self.threads)
 
     def choose_library_calls(self, graph: Graph, stable: Sequence[int]) -> Graph:
-        return choose_library_calls(widen_products(graph), stable, self)
+        return prepare_loops(choose_library_calls(widen_products(graph), stable, self), self)
 
     def can_generate(self, node: Tensor) -> bool:
         return node.primitive in (CAST, COPY) or node.primitive.name in rules_for(NAME_OF[node.inputs[-1].dtype])

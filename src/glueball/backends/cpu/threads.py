@@ -1,8 +1,15 @@
-"""How many threads kernels use, and the plain pool that runs them where there is no OpenMP."""
+"""How many threads kernels use, and where those come from.
 
+Two pools that spin on the same cores ruin each other. So once a plan calls oneDNN, its OpenMP threads run the kernels
+too. Until then, and wherever there is no oneDNN, helpers of our own do: native threads that never take the GIL.
+"""
+
+import ctypes
 import os
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor, wait
+import sys
+from typing import Any
+
+from glueball.backends.cpu.llvm.team import LINE, Seat, Team
 
 
 def _from_environment() -> int:
@@ -12,35 +19,60 @@ def _from_environment() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
+def _address(function: Any) -> int:
+    return ctypes.cast(function, ctypes.c_void_p).value or 0
+
+
+def _python_api(name: str, result: Any, *arguments: Any) -> Any:
+    """CPython's threads and locks serve on every platform, and need no GIL."""
+    return ctypes.PYFUNCTYPE(result, *arguments)((name, ctypes.pythonapi))
+
+
+class Helpers:
+    """The table of `Team` for `count` threads. It is never freed, since helpers read it until the process ends."""
+
+    def __init__(self, count: int) -> None:
+        size = Team.SEATS + count * LINE
+        block = _python_api("PyMem_RawCalloc", ctypes.c_void_p, ctypes.c_size_t, ctypes.c_size_t)(size + LINE, 8)
+        self.address: int = block + -block % (8 * LINE)
+        self._words = words = (ctypes.c_uint64 * size).from_address(self.address)
+        offer_core = ctypes.windll.kernel32.SwitchToThread if sys.platform == "win32" else ctypes.CDLL(None).sched_yield
+        words[Team.THREADS], words[Team.YIELD] = count, _address(offer_core)
+        words[Team.SLEEP] = _address(ctypes.pythonapi.PyThread_acquire_lock)
+        words[Team.WAKE] = _address(ctypes.pythonapi.PyThread_release_lock)
+
+    def borrow_openmp(self, parallel: int, thread_number: int) -> None:
+        """From now on OpenMP's threads are the helpers, and our own sleep."""
+        words = self._words
+        words[Team.OPENMP_THREAD_NUMBER], words[Team.OPENMP_PARALLEL], words[Team.HELPERS] = thread_number, parallel, 0
+
+    def start(self, serve: int) -> None:
+        """Start our own helpers at the native function `serve`, unless there are some. Too few only cost time."""
+        words, pointer = self._words, ctypes.c_void_p
+        while not words[Team.OPENMP_PARALLEL] and (index := words[Team.HELPERS]) < words[Team.THREADS] - 1:
+            seat, lock = Team.SEATS + index * LINE, _python_api("PyThread_allocate_lock", pointer)()
+            _python_api("PyThread_acquire_lock", ctypes.c_int, pointer, ctypes.c_int)(lock, 1)
+            words[seat + Seat.TEAM], words[seat + Seat.NUMBER], words[seat + Seat.LOCK] = self.address, index + 1, lock
+            begin = _python_api("PyThread_start_new_thread", ctypes.c_long, pointer, pointer)
+            if begin(serve, self.address + 8 * seat) == -1:
+                return
+            words[Team.HELPERS] = index + 1
+
+
 class _Threads:
-    count = _from_environment()
-    pool: ThreadPoolExecutor | None = None
+    def __init__(self) -> None:
+        self.count = _from_environment()
+        self._helpers: dict[int, Helpers] = {}
+
+    def helpers(self, count: int) -> Helpers:
+        return self._helpers.get(count) or self._helpers.setdefault(count, Helpers(count))
+
+    def after_fork(self) -> None:
+        """OpenMP's threads do not exist in the child, and waiting for them would hang. Plans notice, and are redone."""
+        self.count, self._helpers = 1, {}
 
 
 threads = _Threads()
 
-
-def _after_fork() -> None:
-    """OpenMP's threads do not exist in the child, and waiting for them would hang. Plans notice and are made anew."""
-    threads.count, threads.pool = 1, None
-
-
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_after_fork)
-
-
-def run_in_pool(task: Callable[[int, int], None], units: int, shares: int) -> None:
-    """`task(begin, end)` for each share of range(units). Kernels release the GIL, so they do run side by side."""
-    if threads.pool is None:
-        threads.pool = ThreadPoolExecutor(threads.count - 1, "glueball")
-    bounds = [share * units // shares for share in range(shares + 1)]
-    others = []
-    try:
-        for begin, end in zip(bounds[1:], bounds[2:]):
-            try:
-                others.append(threads.pool.submit(task, begin, end))
-            except RuntimeError:  # the pool closes when the main thread ends, though other threads may go on
-                task(begin, end)
-        task(0, bounds[1])
-    finally:
-        wait(others)  # they write to memory that the caller is about to release
+    os.register_at_fork(after_in_child=threads.after_fork)

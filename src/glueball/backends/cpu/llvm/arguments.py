@@ -14,8 +14,9 @@ from glueball.compiler.loops import Axis, Kernel, Level
 from glueball.compiler.plan import KernelLaunch
 from glueball.core.extents import size_of
 
-# The frame: a status word, the oneDNN stream, a zero for iotas to start from, then the address of each slot.
-STATUS, STREAM, ZERO, FIRST_SLOT = range(4)
+# The frame: a status word, the oneDNN stream, the next call to make, a zero for iotas to start from, then the address
+# of each slot.
+STATUS, STREAM, POSITION, ZERO, FIRST_SLOT = range(5)
 DIVIDED_BY_ZERO, BAD_INDEX, LIBRARY_FAILED = 1, 2, 3
 
 
