@@ -149,7 +149,7 @@ def with_wrong_bias(module):
         (lambda m: m.forward(DataBatch([nd.ones((1, 4))])), ValueError, "leaves a context without work"),
         (lambda m: m.forward(nd.ones((10, 4))), TypeError, "takes a DataBatch"),
         (lambda m: m.bind([("image", (2, 4))], force_rebind=True), ValueError, "image"),
-        (lambda m: m.init_optimizer("dist_sync", force_init=True), mx.MXNetError, "'dist_sync' is not supported"),
+        (lambda m: m.init_optimizer("far", force_init=True), mx.MXNetError, "no kvstore named 'far'"),
         (lambda m: m.get_input_grads(), mx.MXNetError, "inputs_need_grad"),
         (lambda m: m.load_optimizer_states(FIXTURES / "summed-0002.states"), mx.MXNetError, "do not belong"),
         (lambda m: m.load_optimizer_states(FIXTURES / "single-0002.states"), mx.MXNetError, "optimizer state has"),

@@ -107,8 +107,8 @@ def test_a_context_that_backward_skipped_adds_nothing():
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
-        ({"kvstore": "dist_sync"}, "'dist_sync' is not supported"),
-        ({"compression_params": {"type": "2bit"}}, "compress"),
+        ({"kvstore": "far"}, "no kvstore named 'far'"),
+        ({"compression_params": {"type": "3bit"}}, "compress"),
     ],
 )
 def test_what_is_not_offered_is_refused(options, cause):

@@ -1,13 +1,17 @@
 """Applying an optimizer to the parameters of an executor group, and storing its states."""
 
 import copy
+import pathlib
+import tempfile
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from glueball.formats.files import Path, local_path, reading, replacing
 from mxnet import autograd
 from mxnet.base import MXNetError
+from mxnet.kvstore._replicas import Replicas, is_idle, store_for, updates_on
+from mxnet.kvstore._sums import copy_into, zeros_like
 from mxnet.module.executor_group import DataParallelExecutorGroup
 from mxnet.ndarray import NDArray
 from mxnet.optimizer import Optimizer, Updater, create, state_files
@@ -24,10 +28,22 @@ def _arrays_in(state: Any) -> Iterator[NDArray]:
 class Optimization:
     """An optimizer with its states. Parameters are found by name, so modules that share them can share this too."""
 
-    def __init__(self, group: DataParallelExecutorGroup, kvstore: Any, optimizer: Any, optimizer_params: Any) -> None:
-        if kvstore not in (None, "device", "local"):
-            raise MXNetError(f"the kvstore {kvstore!r} is not supported; use 'device', 'local' or None")
-        self.sums_gradients = kvstore is not None and len(group.contexts) > 1
+    def __init__(
+        self,
+        group: DataParallelExecutorGroup,
+        kvstore: Any,
+        optimizer: Any,
+        optimizer_params: Any,
+        compression_params: Any = None,
+    ) -> None:
+        store = store_for(kvstore, compression_params)
+        self.sums_gradients = not is_idle(kvstore, store, len(group.contexts))
+        self.replicas: Any = Replicas(store, updates_on(store, None, False)) if self.sums_gradients else None
+        self._weights = self._weights_in(group)
+        batch_size = group.batch_size
+        if self.replicas:
+            self.replicas.share(self._weights)
+            batch_size = self.replicas.whole_batch(batch_size)
         self._shapes = {name: arrays[0].shape for name, arrays in zip(group.param_names, group.param_arrays)}
         # Copies that follow their own gradients have an index each, numbered as in MXNet's files.
         copies = 1 if self.sums_gradients else len(group.contexts)
@@ -35,13 +51,27 @@ class Optimization:
         names = {index: name for name, indices in self._indices.items() for index in indices}
 
         if isinstance(optimizer, str):
-            options = {"sym": group.symbol, "param_idx2name": names, "rescale_grad": 1 / group.batch_size}
+            options = {"sym": group.symbol, "param_idx2name": names, "rescale_grad": 1 / batch_size}
             optimizer = create(optimizer, **options | dict(optimizer_params or ()))
         elif not isinstance(optimizer, Optimizer):
             raise TypeError(f"optimizer must be a name or an Optimizer, not {type(optimizer).__name__}")
         else:
-            self._adopt(optimizer, names, group.batch_size)
-        self._updater = Updater(optimizer)
+            self._adopt(optimizer, names, batch_size)
+        self._use(Updater(optimizer))
+
+    @staticmethod
+    def _weights_in(group: DataParallelExecutorGroup) -> dict[Any, list[NDArray]]:
+        return dict(zip((*group.param_names, *group.aux_names), (*group.param_arrays, *group.aux_arrays)))
+
+    def _use(self, updater: Updater) -> None:
+        self._updater = updater
+        if self.replicas:
+            self.replicas.use(updater)
+
+    def notice_new_values(self) -> None:
+        """The user has set parameters, which the store and the other workers need too."""
+        if self.replicas:
+            self.replicas.rewritten.update(self._weights)
 
     def _adopt(self, optimizer: Optimizer, names: dict[int, str], batch_size: int) -> None:
         if optimizer.rescale_grad != 1 / batch_size:
@@ -63,23 +93,34 @@ class Optimization:
         if unknown := [name for name, _, _ in due if name not in self._indices]:
             raise MXNetError(f"the borrowed optimizer has no parameter named {unknown[0]}")
         with autograd.pause():
-            for at in range(1 if self.sums_gradients else len(group.contexts)):
+            if self.replicas:
+                self._weights |= self._weights_in(group)
+                self._step_together({name: grads for name, grads, _ in due})
+                return
+            for at in range(len(group.contexts)):
                 self._updater(
                     [self._indices[name][at] for name, _, _ in due],
-                    [self._total(grads) if self.sums_gradients else grads[at] for _, grads, _ in due],
+                    [grads[at] for _, grads, _ in due],
                     [weights[at] for _, _, weights in due],
                 )
-            for _, _, (updated, *others) in due if self.sums_gradients else ():
-                for other in others:
-                    updated.copyto(other)
 
-    @staticmethod
-    def _total(gradients: Sequence[NDArray]) -> NDArray:
-        """A new array: with grad_req "add", a sum left in one of the gradients would be counted again."""
-        first, *others = gradients
-        return sum((other.as_in_context(first.context) for other in others), first)
+    def _step_together(self, own: dict[Any, list[NDArray]]) -> None:
+        """Another worker's bucket may use parameters that this one's does not."""
+        names = self.replicas.begin_step(own, self._weights.__getitem__)
+        gradients = {name: own.get(name) or list(map(zeros_like, self._weights[name])) for name in names}
+        if self.replicas.delegates:
+            self.replicas.delegate(gradients, self._weights.__getitem__)
+            return
+        totals = self.replicas.totals(gradients)  # not left in the gradients: "add" would count them again
+        firsts = [self._weights[name][0] for name in names]
+        self._updater([self._indices[name][0] for name in names], [totals[name] for name in names], firsts)
+        for first, *others in map(self._weights.__getitem__, names):
+            copy_into(first, others)
 
     def save(self, fname: Path) -> None:
+        if self.replicas and self.replicas.delegates:
+            self.replicas.store.save_optimizer_states(fname)
+            return
         states = self._updater.states
         if self.sums_gradients:  # there, MXNet looks states up by name
             states = {name: states[index] for name, (index,) in self._indices.items() if index in states}
@@ -96,10 +137,20 @@ class Optimization:
             self._check_shapes(by_name, optimizer or self._updater.optimizer)
         except MXNetError as error:
             raise MXNetError(f"{local_path(fname)}: {error}") from None
-        self._updater = Updater(optimizer or self._updater.optimizer)
+        self._use(Updater(optimizer or self._updater.optimizer))
+        if self.replicas and self.replicas.delegates:
+            self._hand_over({name: states[0] for name, states in by_name.items()})
+            return
         for name, states in by_name.items():
             for at, index in enumerate(self._indices[name]):
                 self._updater.states[index] = states[at] if at < len(states) else copy.deepcopy(states[0])
+
+    def _hand_over(self, states: Mapping[str, Any]) -> None:
+        """A store knows parameters by name, and takes states only from a file."""
+        with tempfile.TemporaryDirectory() as folder:
+            path = pathlib.Path(folder, "states")
+            path.write_bytes(state_files.dumps(states))
+            self.replicas.store.load_optimizer_states(str(path))
 
     def _named(self, stored: Mapping[Any, Any]) -> dict[str, list[Any]]:
         """Each parameter's states. Keys are names, or `position * contexts + context` for some number of contexts."""

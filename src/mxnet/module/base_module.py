@@ -378,7 +378,7 @@ class BaseModule:
     ) -> None:
         """Choose an `Optimizer`, or create one by name. Then `rescale_grad` defaults to one over the batch size.
 
-        With `kvstore` "local" or "device", the gradients of all contexts are summed; with None, each follows its own.
+        `kvstore`, a store or its name, sums the gradients of all contexts and workers; with None, each follows its own.
         """
         self._undefined("init_optimizer")
 

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from typing import Any
 
 from glueball.formats.files import Path
-from mxnet.base import MXNetError
 from mxnet.context import Context, cpu
 from mxnet.io import DataDesc
 from mxnet.module._checkpoints import Arrays, Given, epoch_file, load_checkpoint, save_checkpoint
@@ -196,6 +195,8 @@ class Module(BaseModule):
         self._require(params=False)
         self._host.initialize(self._exec_group, initializer, arg_params, aux_params, allow_missing)
         self.params_initialized = True
+        if self._optimization and arg_params is not self._host.args:
+            self._optimization.notice_new_values()
         if not allow_extra and arg_params is not self._host.args:
             warn_of_unused({*self._exec_group.arg_names, *self._aux_names}, arg_params, aux_params)
 
@@ -214,6 +215,8 @@ class Module(BaseModule):
             self._require(params=False)
             self._exec_group.set_params(arg_params, aux_params, allow_extra)
             self.params_initialized = self._host.stale = True
+            if self._optimization:
+                self._optimization.notice_new_values()
 
     def init_optimizer(
         self,
@@ -226,9 +229,8 @@ class Module(BaseModule):
             return
         if not isinstance(optimizer, str) and optimizer_params and optimizer_params != DEFAULT_OPTIMIZER_PARAMS:
             warnings.warn("optimizer_params are not applied to an Optimizer, only to a name", stacklevel=2)
-        optimization = Optimization(self._exec_group, kvstore, optimizer, optimizer_params)
-        if self._compression_params and optimization.sums_gradients:
-            raise MXNetError("gradient compression is not supported")
+        optimization = Optimization(self._exec_group, kvstore, optimizer, optimizer_params, self._compression_params)
+        self._host.stale |= optimization.sums_gradients  # the executors now have rank 0's values
         if self._preload_opt_states is not None:
             optimization.load(self._preload_opt_states)
         self._optimization, self._preload_opt_states, self.optimizer_initialized = optimization, None, True
@@ -358,8 +360,8 @@ class Module(BaseModule):
 
     @property
     def _kvstore(self) -> Any:
-        """What sums the gradients of several contexts, if anything does."""
-        return self._optimization if self._optimization and self._optimization.sums_gradients else None
+        """The store that sums the gradients, if one does."""
+        return self._optimization.replicas.store if self._optimization and self._optimization.replicas else None
 
     @property
     def _total_exec_bytes(self) -> int:
