@@ -4,7 +4,7 @@ import importlib
 import importlib.util
 from typing import Any
 
-from mxnet import attribute, autograd, base, context, device, name, ndarray, random, symbol, util
+from mxnet import _api, attribute, autograd, base, context, device, name, ndarray, random, symbol, util
 from mxnet import ndarray as nd
 from mxnet import random as rnd
 from mxnet import symbol as sym
@@ -13,12 +13,23 @@ from mxnet.attribute import AttrScope
 from mxnet.base import MXNetError
 from mxnet.context import Context, cpu, cpu_pinned, current_context, gpu
 from mxnet.device import Device, current_device
-from mxnet.util import is_np_array, is_np_shape, np_array, np_shape, set_np_shape, use_np, use_np_array, use_np_shape
+from mxnet.util import (
+    is_np_array,
+    is_np_default_dtype,
+    is_np_shape,
+    np_array,
+    np_default_dtype,
+    np_shape,
+    set_np_shape,
+    use_np,
+    use_np_array,
+    use_np_default_dtype,
+    use_np_shape,
+)
 
 _accept_device(nd, nd.random, nd.sparse, nd.contrib, random, sym, sym.random, sym.Symbol)
 
-# Libraries such as GluonCV check this, and refuse 2.x.
-__version__ = "1.9.1"
+__version__ = _api.VERSION
 
 _SHORT_NAMES = {
     "np": "numpy",

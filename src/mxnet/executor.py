@@ -27,6 +27,7 @@ from glueball.runtime.dispatch import placeholders
 from glueball.runtime.state import state
 from glueball.runtime.tape import live_entry, mark_variable
 from glueball.runtime.taps import tap_gradients
+from mxnet._frontend.monitored import monitored_input_names
 from mxnet.base import MXNetError
 from mxnet.context import Context, device_of
 from mxnet.ndarray import sparse
@@ -241,7 +242,9 @@ class Executor:
                 callback(name.encode(), NDArray._view_of(array, array._data))
 
         def observe(node: Node, inputs: Sequence[Array], outputs: Sequence[Array]) -> None:
-            for (source, _), name, array in zip(node.inputs, node.input_names(), inputs) if monitor_all else ():
+            for (source, _), name, array in (
+                zip(node.inputs, monitored_input_names(node), inputs) if monitor_all else ()
+            ):
                 if source.operator is None:
                     show(source.name, array)
                 show(f"{node.name}_{name}", array)

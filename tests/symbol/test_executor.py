@@ -123,7 +123,7 @@ def test_a_monitor_sees_each_operator_and_gradients_still_flow():
     executor.backward()
     assert seen[:2] == [("a", 0), ("_mul0_lhs", 0)] and seen[-6:] == [
         ("_mul0_output", 0),
-        ("e_data", 0),
+        ("e_input0", 0),
         ("e_output", 1),
         ("e_backward_output", 1),
         ("_mul0_backward_output0", 2),

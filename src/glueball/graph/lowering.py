@@ -50,6 +50,7 @@ def _lower(
     values: dict[Node, list[Tensor]] = {}
     updates: dict[Node, Tensor] = {}
     deferred: dict[Node, Deferred] = {}
+    uses: dict[Node, dict[Node, list[Tensor]]] = {}  # of each deferred variable: the nodes, with their inputs
 
     def next_free_extent() -> int:
         if inference is None:
@@ -70,11 +71,6 @@ def _lower(
             asked = itertools.count()
             inputs = [updates.get(source, values[source][index]) for source, index in node.inputs]
             late = node.operator.mutates_in == "backward"
-            if late and trace.mode.training:
-                # A layer that is used twice moves its statistics twice.
-                for position in node.mutated_positions():
-                    if node.inputs[position].node in deferred:
-                        inputs[position] = deferred[node.inputs[position].node].value
             attributes = node.parsed
             if not inputs and has_open_rank(node, trace.mode):
                 if inference is None:
@@ -85,8 +81,25 @@ def _lower(
                 target = node.inputs[position].node
                 if target.operator is None and late:
                     deferred[target] = Deferred(value, values[node][0])
+                    uses.setdefault(target, {})[node] = inputs
                 elif target.operator is None:
                     updates[target] = value
+        for target, users in uses.items():
+            if len(users) > 1:
+                deferred[target] = deferred[target]._replace(
+                    value=_moved_by_all(target, users, deferred[target], trace)
+                )
     finally:
         trace.next_free_extent = outer
     return Lowered(values, [values[node][index] for node, index in heads], updates, deferred)
+
+
+def _moved_by_all(target: Node, users: Mapping[Node, list[Tensor]], by_last: Deferred, trace: Trace) -> Tensor:
+    """A layer that is used several times moves its statistics each time, in the order of the backward pass."""
+    value = by_last.value
+    for node in list(users)[-2::-1]:
+        position = next(at for at in node.mutated_positions() if node.inputs[at].node is target)
+        inputs = [value if at == position else tensor for at, tensor in enumerate(users[node])]
+        assert node.operator is not None
+        value = node.operator.trace(trace, inputs, node.parsed, node.name).updates[position]
+    return value

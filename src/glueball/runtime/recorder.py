@@ -11,7 +11,7 @@ import numpy as np
 
 from glueball.backends import Device
 from glueball.core.errors import MXNetError
-from glueball.graph.node import Entry, Node
+from glueball.graph.node import Entry, Node, next_serial
 from glueball.ops.attributes import to_text
 from glueball.runtime.array import Array, Spec
 from glueball.runtime.dispatch import Call, trace_call
@@ -85,6 +85,7 @@ class Recorder:
         self.is_open = False
         self._switches = (state.mode, state.recording)
         self._refusal: Unrecordable | None = None
+        self._first_own_serial = 0  # nodes before it lie outside the loop or branch that is being recorded
 
     def __enter__(self) -> "Recorder":
         self._outer, state.recorder, self.is_open = state.recorder, self, True
@@ -100,6 +101,15 @@ class Recorder:
         self._refusal = self._refusal or (Unrecordable(reason) if isinstance(reason, str) else reason)
         raise self._refusal
 
+    @contextmanager
+    def subgraph(self) -> Iterator[None]:
+        """The scope of a loop's body or a branch. It runs any number of times, so it may write only to its own."""
+        outer, self._first_own_serial = self._first_own_serial, next_serial()
+        try:
+            yield
+        finally:
+            self._first_own_serial = outer
+
     def array_for(self, entry: Entry, spec: Spec, cls: type[A]) -> A:
         """A recording array."""
         return cls._new(StandIn(self, entry), spec)
@@ -111,6 +121,10 @@ class Recorder:
                 self.refuse("uses arrays on several devices")
             self.captured[id(array)] = Captured(Node(None, name or self.namer(None, "constant")), array, owner)
         return Entry(self.captured[id(array)].variable)
+
+    def stand_in_for(self, array: A, name: str, owner: Any) -> A:
+        """A recording array for the variable that `capture` gives."""
+        return self.array_for(self.capture(array, name, owner), array._spec, type(array))
 
     def entry_of(self, array: Array) -> Entry:
         data: Any = array._data
@@ -136,7 +150,7 @@ class Recorder:
         specs = self._result_specs(call, inputs, device)
         operator = call.operator
         entries = [self.entry_of(array) for array in inputs]
-        texts, subgraphs = _texts(call, scalars, len(inputs)), call.given.get("subgraphs", ())
+        texts, subgraphs = attribute_texts(call, scalars, len(inputs)), call.given.get("subgraphs", ())
         node = Node(operator, self.namer(name, operator.name.lower()), texts, entries, subgraphs)
         if any(entries[position].node.operator is not None for position in node.mutated_positions()):
             self.refuse(f"has {call} update an array that it computed")
@@ -180,13 +194,15 @@ class Recorder:
         sharing = (written.sharing or [written]) if is_recorded(target) else []
         if not sharing or sharing[0].entry.node.operator is None or written.recorder is not self:
             self.refuse("writes in place to an array that it did not compute")
+        if sharing[0].entry.node.serial < self._first_own_serial:
+            self.refuse("writes, in a loop or branch, to an array from outside it")
         for other in sharing:
             if other is not written:
                 other.outdated_by = Unrecordable("writes to memory that it later reads through another array")
         written.entry = entry
 
 
-def _texts(call: Call, scalars: Sequence[np.ndarray], input_count: int) -> dict[str, str]:
+def attribute_texts(call: Call, scalars: Sequence[np.ndarray], input_count: int) -> dict[str, str]:
     """A node's attributes. None is left out where it only stands for the default."""
     operator, parsed = call.operator, vars(call.attributes)
     texts = {

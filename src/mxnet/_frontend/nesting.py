@@ -4,12 +4,13 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 
-def leaves(nest: Any, kind: type, what: str) -> list[Any]:
+def leaves(nest: Any, kind: type | tuple[type, ...], what: str) -> list[Any]:
     """The items of class `kind`, from left to right."""
     if isinstance(nest, kind):
         return [nest]
     if not isinstance(nest, (list, tuple)):
-        raise TypeError(f"{what} must be {kind.__name__}s, alone or in nested lists, not {type(nest).__name__}")
+        names = " or ".join(f"{one.__name__}s" for one in (kind if isinstance(kind, tuple) else [kind]))
+        raise TypeError(f"{what} must be {names}, alone or in nested lists, not {type(nest).__name__}")
     return [leaf for part in nest for leaf in leaves(part, kind, what)]
 
 

@@ -6,8 +6,10 @@ import weakref
 from collections.abc import Iterable
 from typing import Any
 
+from mxnet._api import API_2
 from mxnet.ndarray import NDArray
 from mxnet.symbol import Symbol
+from mxnet.util import is_np_array
 
 
 class _FirstCall:
@@ -55,6 +57,11 @@ def is_numpy(value: Any) -> bool:
     from mxnet.symbol.numpy import _Symbol
 
     return isinstance(value, (ndarray, _Symbol))
+
+
+def makes_numpy() -> bool:
+    """Whether new parameters and states are `mx.np` arrays. Gluon 2 has no others."""
+    return API_2 or is_np_array()
 
 
 def array_class(numpy: bool) -> type[NDArray]:

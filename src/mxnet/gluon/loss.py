@@ -8,6 +8,7 @@ predictions of shape (64, 10), a weight for each sample has shape (64, 1).
 import math
 from typing import Any
 
+from mxnet._api import API_2
 from mxnet.base import numeric_types
 from mxnet.gluon._flavour import flavoured
 from mxnet.gluon.block import HybridBlock
@@ -282,7 +283,7 @@ class PoissonNLLLoss(Loss):
     """The negative log-likelihood of counts under a Poisson distribution, as one mean over all elements.
 
     `pred` is the logarithm of the rate if `from_logits`, and otherwise the rate. `compute_full` adds Stirling's
-    estimate of `log(target!)` for targets above 1.
+    estimate of `log(target!)` for targets above 1. Under `MXNET_API=2` there is a mean for each sample.
     """
 
     def __init__(
@@ -305,13 +306,14 @@ class PoissonNLLLoss(Loss):
             floored = F._internal._maximum_scalar(count, scalar=1.0)  # log(0) would poison the terms masked below
             stirling = (floored + 0.5) * F.log(floored) - floored + math.log(math.tau) / 2
             loss = loss + stirling * F._internal._greater_scalar(count, scalar=1.0)
-        return F.mean(_apply_weighting(F, loss, self._weight, sample_weight))
+        loss = _apply_weighting(F, loss, self._weight, sample_weight)
+        return F.mean(loss, axis=self._batch_axis, exclude=True) if API_2 else F.mean(loss)
 
 
 class CosineEmbeddingLoss(Loss):
     """For pairs of vectors: `1 - cosine` where the label is 1, and `max(0, cosine - margin)` where it is -1.
 
-    The result is a column, of shape (pairs, 1).
+    The result is a column, of shape (pairs, 1); under `MXNET_API=2`, a vector.
     """
 
     def __init__(self, weight: float | None = None, batch_axis: int = 0, margin: float = 0, **kwargs: Any) -> None:
@@ -326,7 +328,8 @@ class CosineEmbeddingLoss(Loss):
         label = F.reshape(label, shape=(-1, 1))
         alike, unlike = (F._internal._equal_scalar(label, scalar=sign) for sign in (1, -1))
         loss = alike * (1 - cosine) + unlike * F.relu(cosine - self._margin)
-        return _apply_weighting(F, loss, self._weight, sample_weight)
+        loss = _apply_weighting(F, loss, self._weight, sample_weight)
+        return F.mean(loss, axis=self._batch_axis, exclude=True) if API_2 else loss
 
 
 class SDMLLoss(Loss):

@@ -16,6 +16,7 @@ from mxnet.ndarray import NDArray
 from mxnet.util import is_np_array, is_np_shape
 
 __all__ = [
+    "split_rnn_params",
     "HookHandle",
     "_get_repo_file_url",
     "_get_repo_url",
@@ -131,3 +132,21 @@ class HookHandle:
 
     def __exit__(self, *_: Any) -> None:
         self.detach()
+
+
+def split_rnn_params(
+    param: Any,
+    mode: str,
+    num_layers: int,
+    input_size: int,
+    hidden_size: int,
+    bidirectional: bool = False,
+    projection_size: int | None = None,
+) -> dict[str, Any]:
+    """The parts of a recurrent layer's packed vector, by names such as "l0_i2h_weight"."""
+    from mxnet.initializer.recurrent import LayerLayout
+
+    layout = LayerLayout(mode, num_layers, hidden_size, bidirectional, projection_size)
+    if param.shape != (layout.length(input_size),):
+        raise ValueError(f"such a layer has a vector of {layout.length(input_size)} numbers, not shape {param.shape}")
+    return {name: param[place].reshape(shape) for name, shape, place in layout.packed(input_size)}

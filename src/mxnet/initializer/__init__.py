@@ -3,7 +3,7 @@
 from mxnet.initializer.base import InitDesc, Initializer, alias, create, register
 from mxnet.initializer.by_name import Load, Mixed
 from mxnet.initializer.fixed import Bilinear, Constant, One, Zero
-from mxnet.initializer.recurrent import FusedRNN, LSTMBias
+from mxnet.initializer.recurrent import FusedRNN, LSTMBias, RNNFused
 from mxnet.initializer.sampled import MSRAPrelu, Normal, Orthogonal, Uniform, Xavier
 
 __all__ = [
@@ -19,6 +19,7 @@ __all__ = [
     "Normal",
     "One",
     "Orthogonal",
+    "RNNFused",
     "Uniform",
     "Xavier",
     "Zero",

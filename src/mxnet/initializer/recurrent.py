@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -33,10 +34,44 @@ class PackedLayout:
 
     def input_size(self, name: str, length: int) -> int:
         """The vector's length is linear in the input size, which is the only extent that is not given."""
-        at_zero, at_one = (sum(math.prod(shape) for _, shape in self.pieces(size)) for size in (0, 1))
-        input_size, surplus = divmod(length - at_zero, at_one - at_zero)
+        return LayerLayout(self.mode, self.layers, self.hidden, len(self.directions) == 2).input_size(name, length)
+
+
+class LayerLayout(NamedTuple):
+    """The parts of a Gluon layer's parameters, each of which holds all gates."""
+
+    mode: str
+    num_layers: int
+    hidden_size: int
+    bidirectional: bool = False
+    projection_size: int | None = None
+
+    def shapes(self, input_size: int) -> dict[str, tuple[int, ...]]:
+        """By names such as "l0_i2h_weight", a layer and a direction at a time."""
+        rows, output_size = len(_GATES[self.mode]) * self.hidden_size, self.projection_size or self.hidden_size
+        directions, shapes = "lr" if self.bidirectional else "l", {}
+        for layer in range(self.num_layers):
+            width = output_size * len(directions) if layer else input_size
+            parts = {"i2h_weight": (rows, width), "h2h_weight": (rows, output_size)}
+            parts |= {"i2h_bias": (rows,), "h2h_bias": (rows,)}  # type: ignore[dict-item]
+            if self.projection_size:
+                parts["h2r_weight"] = (self.projection_size, self.hidden_size)
+            shapes |= {f"{direction}{layer}_{part}": parts[part] for direction in directions for part in parts}
+        return shapes
+
+    def packed(self, input_size: int) -> Iterator[tuple[str, tuple[int, ...], slice]]:
+        """Each part's name, shape and place in the `RNN` operator's vector, which has the biases last."""
+        start = 0
+        for name, shape in sorted(self.shapes(input_size).items(), key=lambda part: part[0].endswith("bias")):
+            yield name, shape, slice(start, start := start + math.prod(shape))
+
+    def length(self, input_size: int) -> int:
+        return sum(map(math.prod, self.shapes(input_size).values()))
+
+    def input_size(self, name: str, length: int) -> int:
+        network = f"{self.num_layers} {self.mode} layers of {1 + self.bidirectional} x {self.hidden_size} units"
+        input_size, surplus = divmod(length - self.length(0), self.length(1) - self.length(0))
         if input_size < 1 or surplus:
-            network = f"{self.layers} {self.mode} layers of {len(self.directions)} x {self.hidden} units"
             raise ValueError(f"{name} has {length} elements, which fits no input size of {network}")
         return input_size
 
@@ -88,3 +123,45 @@ class FusedRNN(Initializer):
                 fill(InitDesc(piece, global_init=model_init), part)
             parts.append(part.asnumpy().ravel())
         assign(arr, np.concatenate(parts).reshape(arr.shape))
+
+
+@register
+class RNNFused(Initializer):
+    """Gluon 2's `FusedRNN`: each kind of part has an initializer of its own, or else takes the model's."""
+
+    def __init__(
+        self,
+        mode: str,
+        num_layers: int,
+        state_size: int,
+        bidirectional: bool = False,
+        projection_size: int | None = None,
+        i2h_weight_initializer: Any = None,
+        h2h_weight_initializer: Any = None,
+        i2h_bias_initializer: Any = None,
+        h2h_bias_initializer: Any = None,
+        h2r_weight_initializer: Any = None,
+    ) -> None:
+        if mode not in _GATES:
+            raise ValueError(f"mode must be one of {', '.join(_GATES)}, not {mode!r}")
+        self._layout = LayerLayout(mode, num_layers, state_size, bool(bidirectional), projection_size)
+        given = {
+            "i2h_weight": i2h_weight_initializer,
+            "h2h_weight": h2h_weight_initializer,
+            "i2h_bias": i2h_bias_initializer,
+            "h2h_bias": h2h_bias_initializer,
+            "h2r_weight": h2r_weight_initializer,
+        }
+        self._by_part = {part: create(init) for part, init in given.items() if init is not None}
+        layout = dict(zip(("mode", "num_layers", "state_size", "bidirectional", "projection_size"), self._layout))
+        super().__init__(**layout, **{f"{part}_initializer": init.dumps() for part, init in self._by_part.items()})
+
+    def _init_weight(self, name: str, arr: NDArray) -> None:
+        model_init = getattr(name, "global_init", None)
+        model_init = create("uniform") if model_init is None or model_init is self else model_init
+        values = np.empty(arr.size, arr.dtype)
+        for piece, shape, place in self._layout.packed(self._layout.input_size(name, arr.size)):
+            part, own = ndarray.zeros(shape, dtype=arr.dtype), self._by_part.get(piece.partition("_")[2])
+            model_init(InitDesc(piece, {"__init__": own or model_init}), part)
+            values[place] = part.asnumpy().ravel()
+        assign(arr, values)

@@ -91,15 +91,20 @@ def _holds(condition: Any) -> bool:
     return bool(condition)
 
 
+def common_length(shapes: Sequence[tuple[int, ...]], name: str) -> int:
+    lengths = {shape[0] if shape else 0 for shape in shapes}
+    if len(lengths) != 1 or 0 in lengths:
+        raise MXNetError(f"{name}: the data must have rows, as many in each array: {list(shapes)}")
+    return lengths.pop()
+
+
 def foreach(body: Callable[[Any, Any], Any], data: Any, init_states: Any, name: str = "foreach") -> tuple[Any, Any]:
     """Call `body(row, states)`, which returns `(outputs, new_states)`, for each row of `data`.
 
     Returns the outputs, stacked along a new first axis, and the last states. Each may be nested lists of arrays.
     """
     sequences, count = leaves(data, NDArray, "data"), len(leaves(init_states, NDArray, "init_states"))
-    lengths = {x.shape[0] if x.ndim else 0 for x in sequences}
-    if len(lengths) != 1 or 0 in lengths:
-        raise MXNetError(f"{name}: the data must have rows, as many in each array: {[x.shape for x in sequences]}")
+    common_length([x.shape for x in sequences], name)
     steps, states = [], init_states
     for row in zip(*map(_rows, sequences)):
         outputs, states = step_results(body(refilled(data, row), states), NDArray, count)

@@ -15,6 +15,7 @@ from glueball.runtime.state import state
 from mxnet._frontend import imperative, symbolic
 from mxnet._frontend.symbolic import Heads
 from mxnet.base import numeric_types
+from mxnet.util import is_np_default_dtype
 
 # An `ndarray` or a `_Symbol`. Functions also take what `np.array` takes, unless they compose symbols.
 Operand: TypeAlias = Any
@@ -80,6 +81,17 @@ def as_indices(value: Any, *beside: Any) -> Operand:
         return value
     values = np.asarray(value)
     return as_operand(values, *beside, dtype=None if values.size else "int64")
+
+
+def or_default(dtype: Any, numpys_choice: str = "float64") -> Any:
+    """The dtype attribute of an operator that makes numbers. None leaves it to the operator, which makes float32."""
+    return numpys_choice if dtype is None and is_np_default_dtype() else dtype
+
+
+def widened(x: Any) -> Any:
+    """An operand of a quotient or mean: under NumPy's default dtypes, integer arrays give float64."""
+    is_whole = isinstance(x, Array) and x._spec.dtype.kind != "f"
+    return call("_npi_cast", x, dtype="float64") if is_whole and is_np_default_dtype() else x
 
 
 def with_numpy_shapes(function: Callable[..., Any], *args: Any) -> Any:

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as onp
 
 from glueball.core.errors import InvalidValue
+from mxnet._api import API_2
 from mxnet.context import Context
-from mxnet.numpy._calls import Operand, as_operand, call, is_number, is_symbolic, require_default
+from mxnet.numpy._calls import Operand, as_operand, call, is_number, is_symbolic, or_default, require_default
 
 # fmt: off
 __all__ = [
@@ -22,7 +23,9 @@ def _filled(operator: str, shape: Any, dtype: Any, order: str, ctx: Context | No
     shape = (shape,) if isinstance(shape, numbers.Integral) else tuple(shape)
     if not is_symbolic() and min(shape, default=0) < 0:  # in a graph, -1 is left to inference
         raise InvalidValue(f"extents cannot be negative, as in {shape}")
-    return call(operator, shape=shape, dtype=dtype, ctx=ctx, **others)
+    return call(
+        operator, shape=shape, dtype=dtype if others.get("out") is not None else or_default(dtype), ctx=ctx, **others
+    )
 
 
 def zeros(shape: Any, dtype: Any = None, order: str = "C", ctx: Context | None = None) -> Operand:
@@ -92,6 +95,8 @@ def arange(start: Any, stop: Any = None, step: Any = 1, dtype: Any = None, ctx: 
     if step == 0:
         raise ZeroDivisionError("arange's step cannot be 0")
     start, stop = (0, start) if stop is None else (start, stop)
+    is_whole = all(isinstance(bound, numbers.Integral) for bound in (start, stop, step))
+    dtype = or_default(dtype, "int64" if is_whole else "float64")
     return call("_npi_arange", start=start, stop=stop, step=step, dtype=dtype, ctx=ctx)
 
 
@@ -115,7 +120,7 @@ def linspace(
 ) -> Any:
     """`num` evenly spaced numbers from `start` to `stop`; with `retstep`, a pair of them and their spacing."""
     _check_spacing("linspace", start, stop, num, axis)
-    values = call("_npi_linspace", start=start, stop=stop, num=num, endpoint=endpoint, dtype=dtype, ctx=ctx)
+    values = call("_npi_linspace", start=start, stop=stop, num=num, endpoint=endpoint, dtype=or_default(dtype), ctx=ctx)
     gaps = num - 1 if endpoint else num
     return (values, (stop - start) / gaps if gaps > 0 else onp.nan) if retstep else values
 
@@ -132,21 +137,23 @@ def logspace(
 ) -> Operand:
     """`base` to the power of `linspace(start, stop, num, endpoint)`."""
     _check_spacing("logspace", start, stop, num, axis)
-    return call("_npi_logspace", start=start, stop=stop, num=num, endpoint=endpoint, base=base, dtype=dtype, ctx=ctx)
+    return call(
+        "_npi_logspace", start=start, stop=stop, num=num, endpoint=endpoint, base=base, dtype=or_default(dtype), ctx=ctx
+    )
 
 
 def eye(N: int, M: int | None = None, k: int = 0, dtype: Any = None, *, order: str = "C", ctx: Any = None) -> Operand:
     """An N by M matrix with ones on the diagonal `k` places above the main one."""
     require_default("eye", order=(order, "C"))
-    return call("_npi_eye", N=N, M=M, k=k, dtype=dtype, ctx=ctx)
+    return call("_npi_eye", N=N, M=M, k=k, dtype=or_default(dtype), ctx=ctx)
 
 
 def identity(n: int, dtype: Any = None, ctx: Context | None = None) -> Operand:
     """The n by n identity matrix."""
-    return call("_npi_identity", shape=(n, n), dtype=dtype, ctx=ctx)
+    return call("_npi_identity", shape=(n, n), dtype=or_default(dtype), ctx=ctx)
 
 
-def indices(dimensions: Any, dtype: Any = onp.int32, ctx: Context | None = None) -> Operand:
+def indices(dimensions: Any, dtype: Any = onp.int64 if API_2 else onp.int32, ctx: Context | None = None) -> Operand:
     """For each axis of a grid, every point's index along it."""
     return call("_npi_indices", dimensions=tuple(dimensions), dtype=dtype, ctx=ctx)
 
@@ -159,14 +166,14 @@ def diag_indices_from(arr: Operand) -> Any:
 
 def hanning(M: int, dtype: Any = None, ctx: Context | None = None) -> Operand:
     """The Hann window of M points."""
-    return call("_npi_hanning", M=M, dtype=dtype, ctx=ctx)
+    return call("_npi_hanning", M=M, dtype=or_default(dtype), ctx=ctx)
 
 
 def hamming(M: int, dtype: Any = None, ctx: Context | None = None) -> Operand:
     """The Hamming window of M points."""
-    return call("_npi_hamming", M=M, dtype=dtype, ctx=ctx)
+    return call("_npi_hamming", M=M, dtype=or_default(dtype), ctx=ctx)
 
 
 def blackman(M: int, dtype: Any = None, ctx: Context | None = None) -> Operand:
     """The Blackman window of M points."""
-    return call("_npi_blackman", M=M, dtype=dtype, ctx=ctx)
+    return call("_npi_blackman", M=M, dtype=or_default(dtype), ctx=ctx)

@@ -29,10 +29,15 @@ def _apply(operator: Operator, name: str, args: tuple[Any, ...], kwargs: dict[st
 def populate(namespace: dict[str, Any], prefix: str) -> list[str]:
     """Give a module a function, for arrays and symbols alike, for each operator with this prefix."""
     names = {short: name for short, name in functions.exposed_names(prefix).items() if not short.startswith("_")}
-    for short, name in names.items():
+    offer(namespace, names)
+    return list(names)
+
+
+def offer(namespace: dict[str, Any], operators: dict[str, str]) -> None:
+    """`populate`, for {function name: operator name}."""
+    for short, name in operators.items():
         if short not in namespace:
             namespace[short] = functions.make_function(name, short, namespace["__name__"], _apply, imperative.TRAILING)
-    return list(names)
 
 
 def _twin(function: Callable[..., Any], module: str, for_symbols: bool) -> Callable[..., Any]:

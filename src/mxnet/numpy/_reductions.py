@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from mxnet.numpy._calls import Operand, call
+from mxnet.numpy._calls import Operand, call, widened
 
 # fmt: off
 __all__ = [
@@ -61,7 +61,7 @@ def argmin(a: Operand, axis: int | None = None, out: Any = None, *, keepdims: bo
 
 def mean(a: Operand, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: bool = False) -> Operand:
     """The mean. That of integers is float32, unless `dtype` is given."""
-    return call("_npi_mean", a, axis=axis, dtype=dtype, keepdims=keepdims, out=out)
+    return call("_npi_mean", widened(a), axis=axis, dtype=dtype, keepdims=keepdims, out=out)
 
 
 def var(

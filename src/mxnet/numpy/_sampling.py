@@ -7,7 +7,7 @@ import numpy as np
 from glueball.core.dtypes import float64
 from glueball.runtime.state import state
 from mxnet.context import device_of
-from mxnet.numpy._calls import Operand, array_class, call, is_number, is_operand, is_symbolic
+from mxnet.numpy._calls import Operand, array_class, call, is_number, is_operand, is_symbolic, or_default
 
 
 def sample(operator: str, parameters: dict[str, Any], size: Any, out: Any = None, **attributes: Any) -> Operand:
@@ -15,6 +15,8 @@ def sample(operator: str, parameters: dict[str, Any], size: Any, out: Any = None
         size = out.shape if size is None else size
         if "dtype" in attributes and attributes["dtype"] is None:
             attributes["dtype"] = out.dtype
+    if "dtype" in attributes:
+        attributes["dtype"] = or_default(attributes["dtype"])
     operands = [value for value in parameters.values() if is_operand(value)]
     if not is_symbolic(*operands) and state.recorder is None:
         # As inputs, new numbers need no new trace.

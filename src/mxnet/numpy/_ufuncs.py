@@ -1,5 +1,6 @@
 """The functions that work element by element."""
 
+import functools
 import numbers
 from collections.abc import Callable
 from typing import Any
@@ -18,7 +19,9 @@ from mxnet.numpy._calls import (
     is_operand,
     is_symbolic,
     require_default,
+    widened,
 )
+from mxnet.util import is_np_default_dtype
 
 _UFUNC_DEFAULTS = {"where": True, "casting": "same_kind", "order": "K", "dtype": None, "subok": True}
 _CASTINGS = ("no", "equiv", "safe", "same_kind", "unsafe")
@@ -110,11 +113,22 @@ def _logical(name: str, combine: Callable[..., Any]) -> Callable[..., Any]:
     return _published(function, name)
 
 
+def _division(name: str) -> Callable[..., Any]:
+    quotient = _binary(name, "true_divide", "rtrue_divide")
+
+    @functools.wraps(quotient)
+    def function(x1: Any, x2: Any, *args: Any, **kwargs: Any) -> Any:
+        if is_np_default_dtype():
+            x1, x2 = widened(x1), widened(x2)
+        return quotient(x1, x2, *args, **kwargs)
+
+    return function
+
+
 add = _binary("add")
 subtract = _binary("subtract", number_first="rsubtract")
 multiply = _binary("multiply")
-divide = _binary("divide", "true_divide", "rtrue_divide")
-true_divide = _binary("true_divide", number_first="rtrue_divide")
+divide, true_divide = _division("divide"), _division("true_divide")
 mod = _binary("mod", number_first="rmod")
 remainder = _binary("remainder", "mod", "rmod")
 power = _binary("power", number_first="rpower")

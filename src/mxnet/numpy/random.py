@@ -5,7 +5,16 @@ Results are float32 unless `dtype` says otherwise. Where noted, a gradient reach
 
 from typing import Any
 
-from mxnet.numpy._calls import Operand, as_operand, call, is_number, is_operand, is_symbolic, require_default
+from mxnet.numpy._calls import (
+    Operand,
+    as_operand,
+    call,
+    is_number,
+    is_operand,
+    is_symbolic,
+    or_default,
+    require_default,
+)
 from mxnet.numpy._sampling import sample
 
 __all__ = [
@@ -99,7 +108,7 @@ def beta(a: Any, b: Any, size: Any = None, dtype: Any = None, ctx: Any = None) -
     a, b = _as_parameter(a), _as_parameter(b)
     # A scale of ones, shaped like the other parameter, gives each element of the result draws of its own.
     first, second = (gamma(one, other * 0 + 1, size, "float64", ctx) for one, other in ((a, b), (b, a)))
-    return (first / (first + second)).astype(dtype or "float32")
+    return (first / (first + second)).astype(or_default(dtype) or "float32")
 
 
 def chisquare(df: Any, size: Any = None, dtype: Any = None, ctx: Any = None) -> Operand:

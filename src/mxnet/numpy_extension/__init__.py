@@ -8,10 +8,13 @@ from mxnet.device import Device, current_device
 from mxnet.ndarray.dlpack import to_dlpack_for_read, to_dlpack_for_write
 from mxnet.ndarray.ndarray import waitall
 from mxnet.numpy import _mirror
-from mxnet.numpy_extension import image, random
+from mxnet.numpy_extension import _additions, control_flow, image, random
+from mxnet.numpy_extension._additions import index_add, index_update, masked_log_softmax, masked_softmax
 from mxnet.numpy_extension._checks import constraint_check, nonzero
-from mxnet.numpy_extension.utils import from_dlpack, from_numpy, get_cuda_compute_capability, load, save
-from mxnet.util import is_np_array, is_np_shape, reset_np, set_np
+from mxnet.numpy_extension.control_flow import cond, foreach, while_loop
+from mxnet.numpy_extension.utils import from_dlpack, from_numpy, get_cuda_compute_capability, load, save, savez
+from mxnet.util import is_np_array, is_np_default_dtype, is_np_shape, reset_np, set_np, set_np_default_dtype
 
 _mirror.populate(globals(), "_npx_")
+_mirror.offer(globals(), _additions.OLDER_OPERATORS)
 _accept_device(_sys.modules[__name__], random)

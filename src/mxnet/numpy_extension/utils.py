@@ -1,8 +1,12 @@
 """Getting `mx.np` arrays to and from files and other libraries, and questions about devices."""
 
 import os
+import zipfile
 from typing import Any
 
+import numpy
+
+from glueball.formats.files import replacing
 from mxnet import ndarray as nd
 from mxnet.base import MXNetError
 from mxnet.context import Context
@@ -14,6 +18,19 @@ from mxnet.numpy.multiarray import ndarray
 def save(file: str | os.PathLike[str], arr: Any) -> None:
     """Write one array, a list of arrays, or a dictionary of them by name."""
     with_numpy_shapes(nd.save, file, arr)
+
+
+def savez(file: str | os.PathLike[str], *args: Any, **kwds: Any) -> None:
+    """Write dense arrays as NumPy's `.npz`, under the keywords' names or as "arr_0", "arr_1" and so on."""
+    arrays = {f"arr_{index}": array for index, array in enumerate(args)}
+    if repeated := sorted(arrays.keys() & kwds.keys()):
+        raise ValueError(f"savez: {repeated[0]!r} is the name of a positional argument")
+    with replacing(file) as opened, zipfile.ZipFile(opened, "w") as archive:
+        for name, array in (arrays | kwds).items():
+            if array.stype != "default":
+                raise TypeError(f"savez takes dense arrays, but {name!r} is {array.stype}; use mx.nd.save")
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                numpy.save(member, array.asnumpy())
 
 
 def load(file: str | os.PathLike[str]) -> list[ndarray] | dict[str, ndarray]:

@@ -246,6 +246,8 @@ class Symbol(Heads):
         """
         return binding.bind(self, ctx, args, args_grad, grad_req, aux_states, group2ctx)
 
+    _bind = bind  # MXNet 2's name
+
     def simple_bind(
         self,
         ctx: Context,

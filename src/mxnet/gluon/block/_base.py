@@ -3,11 +3,12 @@
 import re
 import warnings
 from collections import OrderedDict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Self
 
 from glueball.runtime.recorder import is_recorded, suspended
 from glueball.runtime.state import state
+from mxnet._api import API_2
 from mxnet.gluon._shared import Dependents, first_call, is_numpy, some_of
 from mxnet.gluon.block import _model_files, _sharing
 from mxnet.gluon.block._naming import _BlockScope
@@ -123,9 +124,31 @@ class Block:
                 own.setdefault((self.prefix or f"{self._alias()}_") + attribute, parameter)
         return own
 
-    def collect_params(self, select: str | None = None) -> ParameterDict:
-        """The parameters of this block and all below it, or those whose names start with the pattern `select`."""
+    def collect_params(self, select: str | None = None) -> Any:
+        """The parameters of this block and all below it, or those whose keys start with the pattern `select`.
+
+        They come as a `ParameterDict` by name; under `MXNET_API=2`, as a plain dictionary by path, such as "0.weight".
+        """
         self._warn_of_hidden_blocks()
+        if not API_2:
+            return self._collect_by_name(select)
+        # What `params.get` made need not be an attribute.
+        found = {name: one for name, one in self._params.items() if one not in self._reg_params.values()}
+        found |= self._reg_params
+        for name, child in self._children.items():
+            found |= {f"{name}.{path}": parameter for path, parameter in child.collect_params().items()}
+        return {path: parameter for path, parameter in found.items() if not select or re.match(select, path)}
+
+    def _every_parameter(self) -> ParameterDict:
+        """`collect_params` as a `ParameterDict` that has each parameter once, under either API."""
+        collected = self.collect_params()
+        if isinstance(collected, ParameterDict):
+            return collected
+        distinct = ParameterDict()
+        distinct.update({path: parameter for parameter, path in {v: k for k, v in collected.items()}.items()})
+        return distinct
+
+    def _collect_by_name(self, select: str | None) -> ParameterDict:
         collected = ParameterDict(self._params.prefix)
         collected.update({k: v for k, v in self._own_parameters().items() if not select or re.match(select, k)})
         seen = set(collected.values())
@@ -196,20 +219,40 @@ class Block:
 
         With `cast_dtype`, dtypes that differ become the "current" or the "saved" one, as `dtype_source` says.
         """
-        saved, by_path = read_arrays(filename), self._collect_params_with_prefix()
+        options = allow_missing, ignore_extra, cast_dtype, dtype_source
+        self._load(read_arrays(filename), filename, ctx, *options)
+
+    def load_dict(
+        self,
+        param_dict: Mapping[str, NDArray],
+        ctx: Any = None,
+        allow_missing: bool = False,
+        ignore_extra: bool = False,
+        cast_dtype: bool = False,
+        dtype_source: str = "current",
+    ) -> None:
+        """`load_parameters`, from arrays by path."""
+        self._load(param_dict, None, ctx, allow_missing, ignore_extra, cast_dtype, dtype_source)
+
+    def _load(
+        self, saved: Mapping[str, NDArray], filename: Any, ctx: Any, allow_missing: bool, ignore_extra: bool, *cast: Any
+    ) -> None:
+        by_path = self._collect_params_with_prefix()
         exported = any(name.startswith(ROLE_PREFIXES) for name in saved)
-        if not exported and (any("." in name for name in saved) or saved.keys() <= by_path.keys()):
-            source = f"the file {filename}"
-            load_into(by_path, saved, source, ctx, allow_missing, ignore_extra, cast_dtype, dtype_source)
+        if API_2 and exported:
+            saved, exported = {name.partition(":")[2]: array for name, array in saved.items()}, False
+        if not exported and (API_2 or any("." in name for name in saved) or saved.keys() <= by_path.keys()):
+            source = "the dictionary" if filename is None else f"the file {filename}"
+            load_into(by_path, saved, source, ctx, allow_missing, ignore_extra, *cast)
             return
-        by_name = self.collect_params()
+        by_name = self._every_parameter()
         prefix = "" if exported and any(name[4:] in by_name for name in saved) else self.prefix
-        by_name.load_dict(saved, ctx, allow_missing, ignore_extra, prefix, filename, cast_dtype, dtype_source)
+        by_name.load_dict(saved, ctx, allow_missing, ignore_extra, prefix, filename, *cast)
 
     def save_params(self, filename: Any) -> None:
         """The old form of `save_parameters`, which writes parameters under their names less this block's prefix."""
         warnings.warn("save_params is deprecated; use save_parameters, or export for SymbolBlock.imports", stacklevel=2)
-        self.collect_params().save(filename, strip_prefix=self.prefix)
+        self._every_parameter().save(filename, strip_prefix="" if API_2 else self.prefix)
 
     def load_params(
         self, filename: Any, ctx: Any = None, allow_missing: bool = False, ignore_extra: bool = False
@@ -252,11 +295,11 @@ class Block:
 
     def initialize(self, init: Any = None, ctx: Any = None, verbose: bool = False, force_reinit: bool = False) -> None:
         """Initialize the tree's parameters. `init`, by default `mx.init.Uniform()`, serves those without their own."""
-        self.collect_params().initialize(init, ctx, verbose, force_reinit)
+        self._every_parameter().initialize(init, ctx, verbose, force_reinit)
 
     def reset_ctx(self, ctx: Any) -> None:
         """Move the tree's parameters to other contexts."""
-        self.collect_params().reset_ctx(ctx)
+        self._every_parameter().reset_ctx(ctx)
 
     def reset_device(self, device: Any) -> None:
         """Gluon 2's name for `reset_ctx`."""
@@ -264,11 +307,11 @@ class Block:
 
     def zero_grad(self) -> None:
         """Clear the gradients of the tree's parameters."""
-        self.collect_params().zero_grad()
+        self._every_parameter().zero_grad()
 
     def setattr(self, name: str, value: Any) -> None:
         """Set an attribute, such as "grad_req" or "lr_mult", of all the tree's parameters."""
-        self.collect_params().setattr(name, value)
+        self._every_parameter().setattr(name, value)
 
     def hybridize(self, active: bool = True, **kwargs: Any) -> None:
         """Hybridize each HybridBlock below this block, or with `active=False` return them to plain Python."""

@@ -6,13 +6,14 @@ from typing import Any
 from glueball.backends import Device
 from glueball.runtime.state import state
 from mxnet import autograd
+from mxnet._api import API_2
 from mxnet.context import device_of
 from mxnet.gluon._shared import first_call
 from mxnet.gluon.block._nesting import NONE, ONE, Opaque, _flatten, template_of
 from mxnet.gluon.block._recording import Obstacle, Signature, record
 from mxnet.gluon.block._trace import Trace
 from mxnet.ndarray import NDArray
-from mxnet.util import is_np_array
+from mxnet.util import is_np_array, is_np_default_dtype
 
 RECORDINGS_PER_BLOCK = 32
 
@@ -34,6 +35,11 @@ def device_for(inputs: Sequence[NDArray]) -> Device:
 def _trimmed(fmt: list[Any]) -> list[Any]:
     """Leaving out the last arguments is the same as passing None for them."""
     return _trimmed(fmt[:-1]) if fmt and fmt[-1] == NONE else fmt
+
+
+def _switches() -> Hashable:
+    """The settings of this thread that a recording depends on."""
+    return state.mode, state.recording, is_np_array(), is_np_default_dtype()
 
 
 class TraceCache:
@@ -63,7 +69,7 @@ class TraceCache:
         if uses_symbols is None:
             with first_call.lock:
                 self._follow(block)
-                uses_symbols = self.uses_symbols = not any(member._is_gluon2 for member in block._walk())
+                uses_symbols = self.uses_symbols = not (API_2 or any(member._is_gluon2 for member in block._walk()))
         return self._bind_symbolic(block, args) if uses_symbols else self._bind_recorded(block, args)
 
     def _bind_symbolic(self, block: Any, args: tuple[Any, ...]) -> Bound:
@@ -92,7 +98,7 @@ class TraceCache:
         return trace, trace.arrays(inputs, device), device
 
     def _bind_recorded(self, block: Any, args: tuple[Any, ...]) -> Bound | Obstacle:
-        switches = (state.mode, state.recording, is_np_array())
+        switches = _switches()
         if switches in self.obstacles:
             return self.obstacles[switches]
         inputs: list[NDArray] = []
@@ -121,7 +127,7 @@ class TraceCache:
         """Stop trying to record in this mode, unless it was only this call's arguments that were in the way."""
         self.has_warned = True
         if obstacle.is_lasting:
-            self.obstacles[state.mode, state.recording, is_np_array()] = obstacle
+            self.obstacles[_switches()] = obstacle
 
     def for_export(self, block: Any) -> Trace:
         """The graph of symbols, or a recording for prediction with the latest call's arguments."""

@@ -9,9 +9,10 @@ from glueball.graph.node import Entry, Node, variables
 from glueball.runtime.compiled_graph import CompiledGraph
 from glueball.runtime.state import state
 from mxnet import ndarray, symbol
+from mxnet._api import API_2
 from mxnet.base import MXNetError
 from mxnet.context import current_context
-from mxnet.gluon._shared import first_call, some_of
+from mxnet.gluon._shared import first_call, is_numpy, some_of
 from mxnet.gluon.block import _symbolic
 from mxnet.gluon.block._base import Block
 from mxnet.gluon.block._cache import TraceCache
@@ -22,6 +23,7 @@ from mxnet.gluon.parameter import DeferredInitializationError, Parameter, Parame
 from mxnet.gluon.parameter._dictionary import write_arrays
 from mxnet.ndarray import NDArray
 from mxnet.symbol import Symbol
+from mxnet.util import is_np_array, np_array, np_shape
 
 
 def _definition_depth(cls: type, method: str) -> int:
@@ -83,6 +85,7 @@ class HybridBlock(Block):
         inline_limit: int = 2,
         forward_bulk_size: int | None = None,
         backward_bulk_size: int | None = None,
+        partition_if_dynamic: bool = True,
         **kwargs: Any,
     ) -> None:
         """Compile the tree at its next call, or with `active=False` run all of it as plain Python again.
@@ -90,6 +93,8 @@ class HybridBlock(Block):
         Unless `clear` is false, graphs that were traced before are dropped. The arguments after it tuned MXNet's
         executor; every plan here has static memory and shapes, so they change nothing.
         """
+        if API_2 and isinstance(backend, bool):  # by position, Gluon 2 has only hints after `active`
+            backend, clear = None, True
         if backend is not None:
             raise MXNetError(f"there is no partitioning backend {backend!r}; hybridize() alone fuses and uses oneDNN")
         if kwargs:
@@ -117,7 +122,8 @@ class HybridBlock(Block):
     def register_op_hook(self, callback: Callable[..., Any], monitor_all: bool = False) -> None:
         """While hybridized, call `callback(array's name, operator's name, array)` for each operator's outputs.
 
-        With `monitor_all` it sees their inputs too. The names are bytes. Operators then run one at a time, unfused.
+        With `monitor_all` it sees their inputs too. The names are bytes, or under `MXNET_API=2` strings.
+        Operators then run one at a time, unfused.
         """
         self._operator_hook = None if callback is None else OperatorHook(callback, monitor_all)
         super().register_op_hook(callback, monitor_all)
@@ -127,6 +133,9 @@ class HybridBlock(Block):
         raise NotImplementedError(f"{type(self).__name__} must define hybrid_forward or forward")
 
     def _evaluate_call(self, args: tuple[Any, ...]) -> Any:
+        if API_2 and not is_np_array() and is_numpy(first_operand(self, args)):  # Gluon 2's layers all `use_np`
+            with np_shape(), np_array():
+                return self._evaluate_call(args)
         if not self._is_gluon2:
             return self.forward(*args)
         if isinstance(first_operand(self, args), Symbol):
@@ -233,12 +242,15 @@ class HybridBlock(Block):
     def _trace_for_export(self) -> Trace:
         return self._traces.for_export(self)
 
-    def export(self, path: Any, epoch: int = 0, remove_amp_cast: bool = True) -> tuple[str, str]:
+    def export(self, path: Any, epoch: int = 0, remove_amp_cast: bool = True) -> tuple[Any, Any]:
         """Write `path-symbol.json` and `path-NNNN.params`, for `SymbolBlock.imports`, and return their names.
 
         The block must be hybridized, and have been called. The input is named "data", or several "data0", "data1" …
+        If `path` is None, nothing is written, and the Symbol and the dictionary of arrays are returned.
         """
         _, graph, arrays = self._trace_for_export().exported()
+        if path is None:
+            return graph, arrays
         graph_file, arrays_file = f"{os.fspath(path)}-symbol.json", f"{os.fspath(path)}-{epoch:04d}.params"
         graph.save(graph_file, remove_amp_cast=remove_amp_cast)
         write_arrays(arrays_file, arrays)

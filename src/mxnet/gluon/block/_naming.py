@@ -3,6 +3,7 @@
 import threading
 from typing import Any, Self
 
+from mxnet._api import API_2
 from mxnet.gluon.parameter import ParameterDict
 from mxnet.name import NameManager, Prefix
 
@@ -40,4 +41,6 @@ class _BlockScope:
         else:
             full = NameManager.current.get(None, hint) + "_" if prefix is None else prefix
             inherited = ParameterDict(full)
+        if API_2:  # a parameter is just "weight", and is told from the others by its path
+            inherited = ParameterDict("")
         return full, inherited if params is None else ParameterDict(params.prefix, params)

@@ -11,14 +11,14 @@ from glueball.graph.inference import Inference
 from glueball.graph.node import Entry, Node, auxiliary_states, post_order, substitute
 from glueball.runtime.state import state
 from mxnet import symbol
-from mxnet.gluon._shared import is_numpy, some_of
+from mxnet._api import API_2
+from mxnet.gluon._shared import is_numpy, makes_numpy, some_of
 from mxnet.gluon.block import _symbolic
 from mxnet.gluon.block._hybrid import HybridBlock
 from mxnet.gluon.block._nesting import _flatten, fill, leaves, without_nones
 from mxnet.gluon.block._trace import Trace
 from mxnet.gluon.parameter import ParameterDict
 from mxnet.symbol import Symbol
-from mxnet.util import is_np_array
 
 _DENSE = ("0", "-1")  # the storage codes for "default" and "undefined"
 
@@ -44,7 +44,7 @@ class SymbolBlock(HybridBlock):
             raise AssertionError(f"the inputs of a SymbolBlock must be variables, and {some_of(computed)} is computed")
         self._input_names = [node.name for node in input_nodes]
         self._declare_parameters(input_nodes)
-        start = len(os.path.commonprefix(list(self._params)))
+        start = 0 if API_2 else len(os.path.commonprefix(list(self._params)))
         self._reg_params = {name[start:]: parameter for name, parameter in self._params.items()}
 
     def _declare_parameters(self, inputs: Sequence[Node]) -> None:
@@ -78,11 +78,9 @@ class SymbolBlock(HybridBlock):
         """The block that `export` or `Module.save_checkpoint` wrote. Without `param_file` it must be initialized."""
         graph = symbol.load(os.fspath(symbol_file))
         names = [input_names] if isinstance(input_names, str) else list(input_names)
-        block = SymbolBlock(graph.as_np_ndarray() if is_np_array() else graph, [symbol.var(name) for name in names])
+        block = SymbolBlock(graph.as_np_ndarray() if makes_numpy() else graph, [symbol.var(name) for name in names])
         if param_file is not None:
-            block.collect_params().load(
-                param_file, ctx, allow_missing, ignore_extra, cast_dtype=True, dtype_source="saved"
-            )
+            block.params.load(param_file, ctx, allow_missing, ignore_extra, cast_dtype=True, dtype_source="saved")
         return block
 
     def __repr__(self) -> str:

@@ -9,6 +9,8 @@ from glueball.graph.node import Entry, Node, auxiliary_states, post_order, subst
 from glueball.runtime.array import Array
 from glueball.runtime.compiled_graph import CompiledGraph
 from mxnet import symbol
+from mxnet._api import API_2
+from mxnet._frontend.monitored import monitored_input_names
 from mxnet.context import Context
 from mxnet.gluon.block._nesting import fill
 from mxnet.gluon.parameter import Parameter
@@ -20,14 +22,16 @@ def input_names(count: int) -> list[str]:
 
 
 class OperatorHook(NamedTuple):
-    callback: Callable[[bytes, bytes, Any], Any]
+    callback: Callable[..., Any]
     with_inputs: bool
 
     def observe(self, node: Node, inputs: Sequence[Array], outputs: Sequence[Array]) -> None:
         assert node.operator is not None
-        seen = [(f"{node.name}_{name}", x) for name, x in zip(node.input_names(), inputs)] if self.with_inputs else []
+        names = monitored_input_names(node) if self.with_inputs else ()
+        seen = [(f"{node.name}_{name}", array) for name, array in zip(names, inputs)]
         for name, array in (*seen, *zip(node.output_names(), outputs)):
-            self.callback(name.encode(), node.operator.name.encode(), array)
+            labels = name, node.operator.name
+            self.callback(*(labels if API_2 else map(str.encode, labels)), array)
 
 
 class Trace:

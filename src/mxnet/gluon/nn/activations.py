@@ -6,7 +6,7 @@ from mxnet import initializer
 from mxnet.gluon._flavour import flavoured
 from mxnet.gluon.block import HybridBlock
 
-__all__ = ["ELU", "GELU", "SELU", "Activation", "LeakyReLU", "PReLU", "Swish"]
+__all__ = ["ELU", "GELU", "SELU", "Activation", "LeakyReLU", "PReLU", "SiLU", "Swish"]
 
 _FIRST_SLOPE = initializer.Constant(0.25)
 
@@ -90,3 +90,10 @@ class Swish(HybridBlock):
     def hybrid_forward(self, F: Any, x: Any) -> Any:
         gate = flavoured(F, x).sigmoid(x * self._beta, name="fwd")
         return x * gate
+
+
+class SiLU(Swish):
+    """`x * sigmoid(x)`."""
+
+    def __init__(self, **kwargs: Any) -> None:
+        super().__init__(1.0, **kwargs)

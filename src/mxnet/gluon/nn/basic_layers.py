@@ -3,7 +3,9 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import mxnet
 from mxnet import ndarray, symbol
+from mxnet._api import API_2
 from mxnet.gluon._flavour import flavoured
 from mxnet.gluon.block import Block, HybridBlock
 from mxnet.gluon.nn.activations import Activation
@@ -149,11 +151,22 @@ def _name_of(function: str | Callable[..., Any], *modules: Any) -> str:
     return function
 
 
+def _numpy_function(function: str | Callable[..., Any]) -> Callable[..., Any]:
+    """Gluon 2 looks for a name in `mx.np`, and then in `mx.npx`."""
+    if not isinstance(function, str):
+        return function
+    found = getattr(mxnet.np, function, None) or getattr(mxnet.npx, function, None)
+    if not callable(found):
+        raise ValueError(f"neither mx.np nor mx.npx has a function {function!r}")
+    return found
+
+
 class Lambda(Block):
     """A function of arrays as a block. A string names a function of `mx.nd`."""
 
     def __init__(self, function: str | Callable[..., Any], prefix: str | None = None) -> None:
         super().__init__(prefix=prefix)
+        function = _numpy_function(function) if API_2 else function
         self._func_name = _name_of(function, ndarray)
         self._function = function
 
@@ -167,17 +180,21 @@ class Lambda(Block):
 
 
 class HybridLambda(HybridBlock):
-    """`function(F, x, *args)` as a hybrid block. A string names a function that `mx.nd` and `mx.sym` share."""
+    """`function(F, x, *args)` as a hybrid block. A string names a function that `mx.nd` and `mx.sym` share.
+
+    Under `MXNET_API=2` the function takes no `F`.
+    """
 
     def __init__(self, function: str | Callable[..., Any], prefix: str | None = None) -> None:
         super().__init__(prefix=prefix)
+        function = _numpy_function(function) if API_2 else function
         self._func_name = _name_of(function, ndarray, symbol)
         self._function = function
 
     def hybrid_forward(self, F: Any, x: Any, *args: Any) -> Any:
         if isinstance(self._function, str):
             return getattr(flavoured(F, x), self._function)(x, *args)
-        return self._function(F, x, *args)
+        return self._function(x, *args) if API_2 else self._function(F, x, *args)
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self._func_name})"

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from mxnet._api import API_2
 from mxnet.gluon._flavour import flavoured
 from mxnet.gluon.block import HybridBlock
 from mxnet.gluon.parameter import Parameter
@@ -178,7 +179,10 @@ class LayerNorm(_Norm):
 
 
 class GroupNorm(_Norm):
-    """Splits axis 1 into `num_groups` and normalizes each group of each sample. `gamma` and `beta` are per group."""
+    """Splits axis 1 into `num_groups` and normalizes each group of each sample.
+
+    `gamma` and `beta` are per group; with `in_channels`, or under `MXNET_API=2`, per channel.
+    """
 
     def __init__(
         self,
@@ -190,12 +194,19 @@ class GroupNorm(_Norm):
         gamma_initializer: Any = "ones",
         prefix: str | None = None,
         params: Any = None,
+        *,
+        in_channels: int = 0,
     ) -> None:
         super().__init__(prefix, params)
         self._num_groups, self._epsilon, self._center, self._scale = num_groups, epsilon, center, scale
         self._kwargs = {"eps": epsilon, "num_groups": num_groups, "center": center, "scale": scale}
-        self.gamma = self._vector("gamma", num_groups, gamma_initializer, scale)
-        self.beta = self._vector("beta", num_groups, beta_initializer, center)
+        length = in_channels or (0 if API_2 else num_groups)
+        self.gamma = self._vector("gamma", length, gamma_initializer, scale)
+        self.beta = self._vector("beta", length, beta_initializer, center)
+
+    def infer_shape(self, *args: Any) -> None:
+        if not self.gamma._has_full_shape:
+            self.gamma.shape = self.beta.shape = (args[0].shape[1],)
 
     def hybrid_forward(self, F: Any, data: Any, gamma: Any, beta: Any) -> Any:
         return flavoured(F, data).GroupNorm(data, gamma, beta, num_groups=self._num_groups, eps=self._epsilon)

@@ -15,9 +15,9 @@ from glueball.runtime.tape import mark_variable
 from mxnet import autograd, ndarray, symbol
 from mxnet.base import MXNetError
 from mxnet.context import Context, cpu, current_context
-from mxnet.gluon._shared import Dependents, array_class, first_call, is_numpy
+from mxnet.gluon._shared import Dependents, array_class, first_call, is_numpy, makes_numpy
 from mxnet.ndarray import NDArray
-from mxnet.util import is_np_array, is_np_shape
+from mxnet.util import is_np_shape
 
 STORAGE_TYPES = ("default", "row_sparse", "csr")
 Shape = tuple[int, ...]
@@ -204,7 +204,7 @@ class Parameter:
 
         with _untracked():
             values = ndarray.zeros(self._shape, cpu(), self._dtype)
-            values = values.as_np_ndarray() if is_np_array() else values
+            values = values.as_np_ndarray() if makes_numpy() else values
             if not isinstance(init, (str, initializer.Initializer)):  # Mixed, Load or a function: they go by name
                 init(initializer.InitDesc(self.name), values)
             else:
@@ -219,7 +219,7 @@ class Parameter:
             values = values.as_nd_ndarray()
             values = values if values.stype == self._stype else values.tostype(self._stype)
             arrays = [values.astype(self._dtype, copy=False).copyto(ctx) for ctx in contexts]
-            if self._stype == "default" and (is_np_array() if numpy is None else numpy):
+            if self._stype == "default" and (makes_numpy() if numpy is None else numpy):
                 arrays = [array_class(True)._new(array._data, array._spec) for array in arrays]
             self._attach_gradients(arrays)
         self._ctx_list = contexts
@@ -340,7 +340,7 @@ class Parameter:
             return found
         if arr_list is not self._data or ctx is list:
             recorder.refuse("uses a parameter's gradient, or its arrays on all contexts")
-        return recorder.array_for(recorder.capture(found, self.name, self), found._spec, type(found))
+        return recorder.stand_in_for(found, self.name, self)
 
     def _require_stype(self, wanted: str, method: str, instead: str) -> None:
         if self._stype != wanted:
@@ -417,7 +417,7 @@ class Parameter:
         with first_call.lock:
             if self._var is None:
                 self._var = self._new_var(self.name)
-            return self._var.as_np_ndarray() if is_np_array() else self._var
+            return self._var.as_np_ndarray() if makes_numpy() else self._var
 
     def cast(self, dtype: Any) -> None:
         """Convert the arrays and gradients to `dtype`."""
@@ -466,7 +466,7 @@ class Constant(Parameter):
             name, value = "const", name
         with _untracked():
             self.value = value if isinstance(value, NDArray) else ndarray.array(value)
-            if is_np_array() and self.value.stype == "default":
+            if makes_numpy() and self.value.stype == "default":
                 self.value = self.value.as_np_ndarray()
         super().__init__(name, "null", self.value.shape, self.value.dtype, init=_CopyOf(self.value))
 

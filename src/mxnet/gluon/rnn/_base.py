@@ -76,6 +76,17 @@ class RecurrentCell(Block):
         steps = sequences.steps_of(inputs, length, axis)
         return steps, sequences.zero_states(self, steps[0], 0) if states is None else states
 
+    def _fit_input(self, position: int, x: Any, is_bidirectional: bool) -> None:
+        """Gluon 2's `infer_shape` of a cell. `x` is the input of the stack in which this cell has that position."""
+        for child in self._children.values():
+            if isinstance(child, RecurrentCell) and hasattr(child, "infer_shape"):
+                child.infer_shape(position, x, is_bidirectional)
+
+    def _output_size(self, input_size: int) -> int:
+        """The last extent of an output: by default that of the first state, and without states the input's."""
+        infos = self.state_info()
+        return infos[0]["shape"][-1] if infos else input_size
+
     def _get_activation(self, F: Any, inputs: Any, activation: Any, **kwargs: Any) -> Any:
         """Apply a block or a function, or the activation with this name. `kwargs` may name the node."""
         if isinstance(activation, Block):
@@ -94,6 +105,13 @@ class HybridRecurrentCell(RecurrentCell, HybridBlock):
 
     def __init__(self, prefix: str | None = None, params: Any = None) -> None:
         super().__init__(prefix, params)
+
+    def infer_shape(self, *args: Any) -> None:
+        """Complete the parameters' shapes from a step's arguments, or from Gluon 2's `(position, x, is_bidirect)`."""
+        if isinstance(args[0], int):
+            self._fit_input(*args)
+        else:
+            super().infer_shape(*args)
 
     def hybrid_forward(self, F: Any, x: Any, *args: Any, **kwargs: Any) -> Any:
         """One step: takes the input, the states and the parameters, and returns the output and the next states."""

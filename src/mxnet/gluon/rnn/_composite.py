@@ -1,5 +1,6 @@
 """Cells made of several cells, whose states they list one after another."""
 
+import functools
 import itertools
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -41,6 +42,15 @@ class _Stack(_Composite):
     def __len__(self) -> int:
         return len(self._children)
 
+    def _fit_input(self, position: int, x: Any, is_bidirectional: bool) -> None:
+        for cell in self._cells if position == 0 else ():  # elsewhere the input is unknown until the first call
+            if hasattr(cell, "infer_shape"):
+                cell.infer_shape(0, x, is_bidirectional)
+            x = ndarray.zeros((1, cell._output_size(x.shape[-1]))).as_np_ndarray()
+
+    def _output_size(self, input_size: int) -> int:
+        return functools.reduce(lambda size, cell: cell._output_size(size), self._cells, input_size)
+
     def _step(self, x: Any, states: States) -> tuple[Any, States]:
         after: States = []
         for cell, share in self._shares(states):
@@ -70,6 +80,10 @@ class _Stack(_Composite):
 class SequentialRNNCell(_Stack):
     """A stack of cells."""
 
+    def infer_shape(self, i: int, x: Any, is_bidirect: bool) -> None:
+        """Complete the cells' shapes for the input `x`, as Gluon 2 asks before the first call."""
+        self._fit_input(i, x, is_bidirect)
+
     def forward(self, inputs: Any, states: States) -> tuple[Any, States]:
         self._counter += 1
         return self._step(inputs, states)
@@ -95,6 +109,9 @@ class BidirectionalCell(_Composite, HybridRecurrentCell):
         self.register_child(l_cell, "l_cell")
         self.register_child(r_cell, "r_cell")
         self._output_prefix = output_prefix
+
+    def _output_size(self, input_size: int) -> int:
+        return sum(cell._output_size(input_size) for cell in self._cells)
 
     def __call__(self, *args: Any) -> Any:
         raise NotImplementedError("a BidirectionalCell needs the whole sequence, so it has no single step; use unroll")

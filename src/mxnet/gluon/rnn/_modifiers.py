@@ -68,6 +68,9 @@ class ModifierCell(HybridRecurrentCell):
     def state_info(self, batch_size: int = 0) -> list[dict[str, Any]]:
         return self.base_cell.state_info(batch_size)
 
+    def _output_size(self, input_size: int) -> int:
+        return self.base_cell._output_size(input_size)
+
     @contextlib.contextmanager
     def _unwrapped(self) -> Iterator[RecurrentCell]:
         self.base_cell._modified = False

@@ -5,8 +5,8 @@ from typing import Any
 
 from mxnet import ndarray, symbol
 from mxnet.gluon._flavour import flavoured
-from mxnet.gluon._shared import is_numpy
-from mxnet.util import is_np_array, is_np_shape
+from mxnet.gluon._shared import is_numpy, makes_numpy
+from mxnet.util import is_np_shape
 
 
 def is_merged(sequence: Any) -> bool:
@@ -70,8 +70,13 @@ def backwards(steps: Sequence[Any], valid_length: Any) -> list[Any]:
 
 def make_state(func: Callable[..., Any], name: str, info: dict[str, Any] | None, options: dict[str, Any]) -> Any:
     """One initial state, from an entry of `state_info`."""
-    state = func(name=name, **{**(info or {}), **options})
-    return state.as_np_ndarray() if is_np_array() else state
+    options = {"name": name, **(info or {}), **options}
+    if getattr(func, "__module__", "").startswith("mxnet.numpy"):  # these take neither names nor annotations
+        shape = options["shape"]
+        options = {key: value for key, value in options.items() if key not in ("name", "shape", "__layout__")}
+        options["size" if "random" in func.__module__ else "shape"] = shape
+    state = func(**options)
+    return state.as_np_ndarray() if makes_numpy() else state
 
 
 def zero_states(block: Any, x: Any, batch_axis: int) -> list[Any]:

@@ -49,6 +49,11 @@ class _DenseCell(HybridRecurrentCell):
     def state_info(self, batch_size: int = 0) -> list[dict[str, Any]]:
         return [{"shape": (batch_size, self._hidden_size), "__layout__": "NC"} for _ in range(self._state_count)]
 
+    def _fit_input(self, position: int, x: Any, is_bidirectional: bool) -> None:
+        if not self.i2h_weight._has_full_shape:
+            below = self._output_size(0) * (2 if is_bidirectional else 1)  # Gluon 2 takes a stack's cells to be alike
+            self.i2h_weight.shape = (0, below if position else x.shape[-1])
+
     def _named(self, part: str) -> str:
         return f"t{self._counter}_{part}"
 

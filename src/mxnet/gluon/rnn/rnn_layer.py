@@ -5,27 +5,33 @@ from collections.abc import Callable
 from typing import Any
 
 from mxnet import ndarray
+from mxnet._api import API_2
 from mxnet.gluon._flavour import flavoured
 from mxnet.gluon.block import HybridBlock
 from mxnet.gluon.parameter import Parameter
 from mxnet.gluon.rnn import _sequences as sequences
 from mxnet.gluon.rnn import rnn_cell
+from mxnet.initializer.recurrent import LayerLayout, RNNFused
 
 __all__ = ["GRU", "LSTM", "RNN"]
 
-# For each mode: its number of gates, and the cell that takes one step of it.
-_MODES: dict[str, tuple[int, Callable[..., Any]]] = {
-    "rnn_relu": (1, functools.partial(rnn_cell.RNNCell, activation="relu")),
-    "rnn_tanh": (1, functools.partial(rnn_cell.RNNCell, activation="tanh")),
-    "lstm": (4, rnn_cell.LSTMCell),
-    "gru": (3, rnn_cell.GRUCell),
+# The cell that takes one step of each mode.
+_MODES: dict[str, Callable[..., Any]] = {
+    "rnn_relu": functools.partial(rnn_cell.RNNCell, activation="relu"),
+    "rnn_tanh": functools.partial(rnn_cell.RNNCell, activation="tanh"),
+    "lstm": rnn_cell.LSTMCell,
+    "gru": rnn_cell.GRUCell,
 }
 
 
 class _RNNLayer(HybridBlock):
-    """Its parameters are named `l0_i2h_weight` and so on: the direction (l or r), the layer, and the part."""
+    """Its parameters are named `l0_i2h_weight` and so on: the direction (l or r), the layer, and the part.
+
+    Under `MXNET_API=2` they are one vector, `rnn_param`, which `gluon.utils.split_rnn_params` takes apart.
+    """
 
     l0_i2h_weight: Parameter
+    rnn_param: Parameter
 
     def __init__(
         self,
@@ -64,22 +70,32 @@ class _RNNLayer(HybridBlock):
             "lstm_state_clip_max": lstm_state_clip_max,
             "lstm_state_clip_nan": lstm_state_clip_nan,
         }
-        rows, output_size = _MODES[mode][0] * hidden_size, projection_size or hidden_size
-        for layer in range(num_layers):
-            parts = {
-                "i2h_weight": ((rows, output_size * self._dir if layer else input_size), i2h_weight_initializer),
-                "h2h_weight": ((rows, output_size), h2h_weight_initializer),
-                "i2h_bias": ((rows,), i2h_bias_initializer),
-                "h2h_bias": ((rows,), h2h_bias_initializer),
-            }
-            if projection_size:
-                parts["h2r_weight"] = ((projection_size, hidden_size), h2r_weight_initializer)
-            for direction in self._directions:
-                for part, (shape, init) in parts.items():
-                    name = f"{direction}{layer}_{part}"
-                    setattr(
-                        self, name, self.params.get(name, shape=shape, dtype=dtype, init=init, allow_deferred_init=True)
-                    )
+        initializers = {
+            "i2h_weight": i2h_weight_initializer,
+            "h2h_weight": h2h_weight_initializer,
+            "i2h_bias": i2h_bias_initializer,
+            "h2h_bias": h2h_bias_initializer,
+            "h2r_weight": h2r_weight_initializer,
+        }
+        parts = self._parts
+        if API_2:
+            init = RNNFused(*parts, **{f"{part}_initializer": init for part, init in initializers.items()})
+            declared = {"rnn_param": ((input_size and parts.length(input_size),), init)}
+        else:
+            shapes = parts.shapes(input_size)
+            declared = {name: (shapes[name], initializers[name.partition("_")[2]]) for name in shapes}
+        for name, (shape, init) in declared.items():
+            setattr(self, name, self.params.get(name, shape=shape, dtype=dtype, init=init, allow_deferred_init=True))
+
+    @property
+    def _parts(self) -> LayerLayout:
+        return LayerLayout(self._mode, self._num_layers, self._hidden_size, self._dir == 2, self._projection_size)
+
+    def infer_shape(self, *args: Any) -> None:
+        if API_2:
+            self.rnn_param.shape = (self._parts.length(args[0].shape[-1]),)
+        else:
+            super().infer_shape(*args)
 
     @property
     def _directions(self) -> str:
@@ -87,6 +103,8 @@ class _RNNLayer(HybridBlock):
 
     def _collect_params_with_prefix(self, prefix: str = "") -> dict[str, Parameter]:
         """Parameter files know a layer as the stack of cells that it once was."""
+        if API_2:
+            return super()._collect_params_with_prefix(prefix)
         found = {}
         for name, parameter in self._reg_params.items():
             place, _, part = name.partition("_")
@@ -110,7 +128,7 @@ class _RNNLayer(HybridBlock):
     def _cell(self, place: str) -> Any:
         own = {name.removeprefix(place): one for name, one in self._reg_params.items() if name.startswith(place)}
         initializers = {f"{part}_initializer": parameter.init for part, parameter in own.items()}
-        return _MODES[self._mode][1](
+        return _MODES[self._mode](
             self._hidden_size, input_size=own["i2h_weight"].shape[1], prefix=place, **initializers
         )
 
@@ -176,7 +194,11 @@ class _RNNLayer(HybridBlock):
         return outputs if states is None else (outputs, [results[1 + index] for index in range(len(first))])
 
     def __repr__(self) -> str:
-        shown = [f"{self.l0_i2h_weight.shape[1] or None} -> {self._hidden_size}", self._layout]
+        if API_2:
+            inputs = self.rnn_param._has_full_shape and self._parts.input_size(self.name, self.rnn_param.shape[0])
+        else:
+            inputs = self.l0_i2h_weight.shape[1]
+        shown = [f"{inputs or None} -> {self._hidden_size}", self._layout]
         extras = {
             f"num_layers={self._num_layers}": self._num_layers > 1,
             f"dropout={self._dropout}": self._dropout,
