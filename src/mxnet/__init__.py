@@ -36,6 +36,7 @@ _SHORT_NAMES = {
     "npx": "numpy_extension",
     "init": "initializer",
     "img": "image",
+    "kv": "kvstore",
     "mod": "module",
     "mon": "monitor",
     "viz": "visualization",

@@ -228,6 +228,12 @@ class Parameter:
         self._data, self._deferred_init = arrays, ()  # last, since other threads take `_data` for "ready"
         if replaces:
             self._dependents.invalidate()
+        self._tell_trainer()
+
+    def _tell_trainer(self) -> None:
+        """Its store may hold the old values, and other workers need the new ones."""
+        if notice := getattr(self._trainer, "_notice_new_values", None):
+            notice(self)
 
     def _attach_gradients(self, arrays: list[NDArray]) -> None:
         with _untracked():
@@ -306,6 +312,7 @@ class Parameter:
             values = values if values.stype == self._stype else values.tostype(self._stype)
             for array in self._data:
                 values.astype(array.dtype, copy=False).copyto(array.as_nd_ndarray())
+        self._tell_trainer()
 
     def _slot(self, ctx: Context | None) -> int:
         """The index of a context's array in `_data`."""
@@ -428,6 +435,7 @@ class Parameter:
             for array, gradient in zip(arrays, self._grad or ()):
                 mark_variable(array, gradient, self._grad_req)
             self._data = arrays
+            self._tell_trainer()
         self._dtype, self._var = dtype, None
         self._dependents.invalidate()
 
