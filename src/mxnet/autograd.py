@@ -1,11 +1,12 @@
 """Automatic differentiation: record a computation, then go back through it."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
+from contextlib import ContextDecorator
 from typing import Any
 
 from glueball.runtime import backward as _tape
 from glueball.runtime.array import Array
+from glueball.runtime.state import set_training as _set_training
 from glueball.runtime.state import state
 from glueball.runtime.tape import Step, live_entry, mark_variable
 from mxnet._frontend.taped_graph import taped_graph
@@ -31,40 +32,49 @@ def set_recording(is_recording: bool) -> bool:
 def set_training(train_mode: bool) -> bool:
     """Choose how operators such as Dropout and BatchNorm behave in this thread. Returns the old setting."""
     old = state.mode.training
-    state.mode = state.mode._replace(training=bool(train_mode))
+    _set_training(train_mode)
     return old
 
 
-@contextmanager
-def _scope(recording: bool | None, training: bool) -> Iterator[None]:
-    was_recording = None if recording is None else set_recording(recording)
-    was_training = set_training(training)
-    try:
-        yield
-    finally:
-        set_training(was_training)
-        if was_recording is not None:
-            set_recording(was_recording)
+class _Scope(ContextDecorator):
+    """A class, since every training step enters several and a generator's scope takes four times as long."""
+
+    def __init__(self, recording: bool | None, training: bool) -> None:
+        self._recording, self._training = recording, training
+
+    def _recreate_cm(self) -> "_Scope":
+        return _Scope(self._recording, self._training)  # as a decorator, one for each call
+
+    def __enter__(self) -> None:
+        self._outer = state.recording, state.mode.training
+        _set_training(self._training)
+        if self._recording is not None:
+            state.recording = self._recording
+
+    def __exit__(self, *_: object) -> None:
+        _set_training(self._outer[1])
+        if self._recording is not None:
+            state.recording = self._outer[0]
 
 
 def record(train_mode: bool = True) -> Any:
     """A scope whose computations can be differentiated."""
-    return _scope(True, train_mode)
+    return _Scope(True, train_mode)
 
 
 def pause(train_mode: bool = False) -> Any:
     """A scope, inside `record`, whose computations are not recorded."""
-    return _scope(False, train_mode)
+    return _Scope(False, train_mode)
 
 
 def train_mode() -> Any:
     """A scope in which operators behave as in training, whether or not they are recorded."""
-    return _scope(None, True)
+    return _Scope(None, True)
 
 
 def predict_mode() -> Any:
     """A scope in which operators behave as in inference, whether or not they are recorded."""
-    return _scope(None, False)
+    return _Scope(None, False)
 
 
 def _listed(arrays: Any) -> list[Any]:
@@ -148,7 +158,7 @@ class Function:
         self._used = True
         if state.recorder is not None:
             state.recorder.refuse("calls an autograd.Function")
-        with _scope(False, is_training()):
+        with _Scope(False, is_training()):
             result = self.forward(*inputs)
         sources = [live_entry(array) for array in inputs]
         if not (state.recording and any(sources)):

@@ -2,7 +2,8 @@
 
 import itertools
 import weakref
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
+from operator import attrgetter
 from typing import Any, NamedTuple, Self
 
 from glueball.backends import Backend, Device, backend_for
@@ -101,6 +102,14 @@ class Array:
         if self._version == UNSTAMPED:
             self._version = next(_stamps)
         return object() if self._version == SHARED else self._version
+
+
+spec_of, data_of = attrgetter("_spec"), attrgetter("_data")  # mapping these is quicker than a comprehension
+
+
+def owners_of(arrays: Iterable[Array]) -> list[int]:
+    """For each array, a number that those share whose memory may overlap."""
+    return [id(array) if array._base is None else id(array._base) for array in arrays]
 
 
 class SparseRows(NamedTuple):

@@ -1,15 +1,14 @@
 """The backward pass over the tape."""
 
-from collections import Counter
 from collections.abc import Sequence
 from operator import attrgetter
 from typing import Any
 
 from glueball.core import primitives as p
 from glueball.core.errors import MXNetError
-from glueball.runtime.array import Array, SparseRows, Spec
+from glueball.runtime.array import Array, SparseRows, Spec, owners_of
 from glueball.runtime.dispatch import run_function
-from glueball.runtime.state import state
+from glueball.runtime.state import set_training, state
 from glueball.runtime.tape import Leaf, Step, live_entry
 
 Gradient = Array | SparseRows
@@ -26,7 +25,8 @@ def backward(
 ) -> list[Array]:
     """Deliver the heads' gradients to every leaf, or return them for `variables` and leave the leaves alone."""
     outer = state.recording, state.mode
-    state.recording, state.mode = create_graph, state.mode._replace(training=train_mode)
+    state.recording = create_graph
+    set_training(train_mode)
     try:
         sweep = _Sweep(heads, head_gradients)
         if variables is None:
@@ -45,7 +45,8 @@ class _Sweep:
     def __init__(self, heads: Sequence[Array], head_gradients: Sequence[Array | None]) -> None:
         self.totals: dict[Any, Gradient] = {}
         self.wanted: set[Any] = set()
-        self.uses: Counter[Any] = Counter()
+        self.uses: dict[Any, int] = {}
+        self.summed: set[Any] = set()  # the entries whose gradients their steps may add in place
         self.read = {id(g._owner) for g in head_gradients if g is not None}  # memory that must not be written early
         self.steps: list[Step] = []
         for head, gradient in zip(heads, head_gradients, strict=True):
@@ -64,16 +65,15 @@ class _Sweep:
         self._collect([head._entry for head in heads])
 
     def _collect(self, pending: list[Any]) -> None:
-        seen = set()
-        while pending:
-            entry = pending.pop()
-            self.uses[entry] += 1
+        seen, uses = set(), self.uses
+        for entry in pending:
+            uses[entry] = uses.get(entry, 0) + 1
             step = entry[0]
-            if isinstance(step, Step) and step not in seen:
+            if type(step) is not Leaf and step not in seen:
                 if step.released:
                     raise MXNetError("an earlier backward released part of this graph; pass it retain_graph=True")
                 seen.add(step)
-                self.read.update([id(array._owner) for array in step.inputs])
+                self.read.update(owners_of(step.inputs))
                 pending.extend(filter(None, step.sources))
         self.steps = sorted(seen, key=attrgetter("serial"), reverse=True)
 
@@ -85,29 +85,38 @@ class _Sweep:
         return variable._entry
 
     def run(self, retain_graph: bool, direct: bool) -> None:
+        totals, wanted = self.totals, self.wanted
         for step in self.steps:
             entries = [(step, index) for index in range(len(step.specs))]
-            found = [
-                self.totals.get(entry) if entry in self.wanted else self.totals.pop(entry, None) for entry in entries
-            ]
-            if any(gradient is not None for gradient in found):
+            found = [totals.get(entry) if entry in wanted else totals.pop(entry, None) for entry in entries]
+            if [gradient for gradient in found if gradient is not None]:
                 cotangents = [_filled(spec, 0) if g is None else _dense(g) for g, spec in zip(found, step.specs)]
                 gradients = step.pull_back(cotangents, self._destinations(step) if direct else {})
                 for source, gradient in zip(step.sources, gradients):
                     if source is not None and gradient is not None:
-                        self._accumulate(source, gradient)
+                        if source in totals:
+                            self._accumulate(source, gradient)
+                        else:
+                            totals[source] = gradient
             if not retain_graph:
                 step.release()
 
     def _destinations(self, step: Step) -> dict[int, Array]:
-        """The gradient buffers that this step alone fills, and so may write directly."""
-        found = {}
+        """The gradient buffers that this step alone fills, and so may write, or add to, directly."""
+        found, uses, read = {}, self.uses, self.read
         for position, source in enumerate(step.sources):
-            if source is not None and isinstance(leaf := source[0], Leaf) and leaf.request == "write":
-                target = leaf.gradient
-                fits = not hasattr(target, "_accept_rows") and target._spec is step.inputs[position]._spec
-                if fits and self.uses[source] == 1 and id(target._owner) not in self.read:
-                    found[position] = target
+            if source is None or type(leaf := source[0]) is not Leaf or uses[source] > 1:
+                continue
+            target = leaf.gradient
+            owner = id(target if target._base is None else target._base)
+            if owner in read or target._spec is not step.inputs[position]._spec or hasattr(target, "_accept_rows"):
+                continue
+            if leaf.request == "write":
+                found[position] = target
+            elif step.can_add:
+                found[position] = target
+                self.summed.add(source)
+                read.add(owner)  # two variables may share one buffer
         return found
 
     def _accumulate(self, entry: Any, gradient: Gradient) -> None:
@@ -122,8 +131,12 @@ class _Sweep:
 
     def deliver(self) -> None:
         for entry in self.uses:
-            if isinstance(leaf := entry[0], Leaf):
-                _deliver(leaf, self.totals.get(entry))
+            if type(leaf := entry[0]) is Leaf:
+                leaf.fresh, gradient = True, self.totals.get(entry)
+                if gradient is leaf.gradient and (leaf.request == "write" or entry in self.summed):
+                    leaf.gradient._touch()
+                else:
+                    _deliver(leaf, gradient)
 
     def result_for(self, variable: Array) -> Array:
         gradient = self.totals.get(variable._entry)
@@ -135,14 +148,12 @@ class _Sweep:
 
 def _deliver(leaf: Leaf, gradient: Gradient | None) -> None:
     target, add = leaf.gradient, leaf.request == "add"
-    leaf.fresh = True
     if hasattr(target, "_accept_rows"):
         target._accept_rows(gradient, add)
     elif add and gradient is not None:
         run_function(p.add, (target, _dense(gradient)), out=target)
     elif not add:
-        if gradient is not target:
-            target._data[...] = 0 if gradient is None else _dense(gradient)._data
+        target._data[...] = 0 if gradient is None else _dense(gradient)._data
         target._touch()
 
 
@@ -153,7 +164,7 @@ def _seed(spec: Spec, gradient: Array | None) -> Array:
 
 
 def _filled(spec: Spec, value: int) -> Array:
-    array = Array._empty(spec.shape, spec.dtype, spec.device)
+    array = Array._new(spec.backend.empty(spec.shape, spec.dtype), spec)
     array._data.fill(value)
     return array
 

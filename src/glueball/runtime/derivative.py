@@ -1,6 +1,7 @@
 """A program split for training: a forward half that saves values, and a backward half that uses them."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from glueball.backends import Executable
@@ -12,8 +13,8 @@ from glueball.core import primitives as p
 from glueball.core.autodiff import gradients
 from glueball.core.graph import Graph
 from glueball.core.primitives.indexing import SCATTER_ROWS
-from glueball.core.tensor import Tensor, placeholder
-from glueball.runtime.array import Array, SparseRows, Spec
+from glueball.core.tensor import Tensor, attributed_to, placeholder
+from glueball.runtime.array import Array, SparseRows, Spec, data_of, owners_of
 from glueball.runtime.cache import Cache
 from glueball.runtime.route import executable_for
 
@@ -32,10 +33,9 @@ def _as_rows(gradient: Tensor) -> tuple[Tensor, Tensor] | None:
     return p.concatenate([rows for _, rows in pieces], 0), p.concatenate([values for values, _ in pieces], 0)
 
 
-def _as_saved(saved: Sequence[Data]) -> Conventions:
+def _strides_of(saved: Sequence[Data]) -> dict[int, tuple[int, ...]]:
     """Saved values keep the layouts that forward gave them, which are the same in every call."""
-    strides = [tuple(stride // value.itemsize for stride in value.strides) for value in saved]
-    return Conventions(strides=dict(enumerate(strides)))
+    return {index: tuple(stride // value.itemsize for stride in value.strides) for index, value in enumerate(saved)}
 
 
 class Derivative:
@@ -69,43 +69,73 @@ class Derivative:
         halves = split_backward(joint, len(inputs), len(outputs), volatile)
         self.forward_graph, self.backward_graph, self._saved_at = halves
         self.forward_conventions = Conventions(private_from=len(outputs))
-        self._halves: Cache[Executable] = Cache(2)
+        self._halves: Cache[Executable] = Cache(8)
 
-    def _half(self, graph: Graph, conventions: Callable[[], Conventions]) -> Executable:
-        device, threshold = self.program.device, self.program.threshold
-        return self._halves.fill(graph, lambda: executable_for(graph, conventions(), device, threshold))
+        self._dense_at = {position: found[0] for position, found in self._results_of.items() if len(found) == 1}
+        saved_as = {origin: index for index, origin in enumerate(self._saved_at)}
+        self._late_at = {position: index for index, position in enumerate(self.late_updates, len(results))}
+        self._late_donors = {index: saved_as[at] for at, index in self._late_at.items() if at in saved_as}
+
+    def _executable(self, graph: Graph, conventions: Conventions) -> Executable:
+        return executable_for(graph, conventions, self.program.device, self.program.threshold)
 
     def forward(self, data: list[Data]) -> tuple[list[Data], list[Data]]:
         """The outputs followed by the updates, and the values for `backward`."""
-        run = self._halves.get(self.forward_graph) or self._half(self.forward_graph, lambda: self.forward_conventions)
+        run = self._halves.get(None) or self._halves.fill(
+            None, lambda: self._executable(self.forward_graph, self.forward_conventions)
+        )
         results = run(data)
-        at_hand = data + results
-        return results, [at_hand[index] for index in self._saved_at]
+        return results, list(map((data + results).__getitem__, self._saved_at))
+
+    def _backward_half(self, saved: Sequence[Data], sums: Sequence[int], updates_in_place: bool) -> Executable:
+        """For each input in `sums` it takes one more array, and adds that input's gradient to it."""
+        inputs, outputs = list(self.backward_graph.inputs), list(self.backward_graph.outputs)
+        donated = dict(self._late_donors) if updates_in_place else {}
+        for index in map(self._dense_at.__getitem__, sums):
+            donated[index] = len(inputs)
+            inputs.append(placeholder(outputs[index].shape, outputs[index].dtype))
+            with attributed_to(outputs[index].origin):
+                outputs[index] = outputs[index] + inputs[-1]
+        return self._executable(Graph(inputs, outputs), Conventions(donated, strides=_strides_of(saved)))
 
     def backward(
-        self, saved: list[Data], cotangents: Sequence[Array], destinations: Mapping[int, Array], inputs: Sequence[Array]
+        self,
+        saved: list[Data],
+        cotangents: Sequence[Array],
+        destinations: Mapping[int, Array],
+        sums: tuple[int, ...],
+        inputs: Sequence[Array],
     ) -> list[Any]:
-        """A gradient or None for each input. A dense one is written to its destination, if it has one."""
-        run = self._halves.get(self.backward_graph) or self._half(self.backward_graph, lambda: _as_saved(saved))
-        direct = {
-            self._results_of[position][0]: target
-            for position, target in destinations.items()
-            if len(self._results_of.get(position, ())) == 1
-        }
-        results = run([*saved, *[g._data for g in cotangents]], {at: target._data for at, target in direct.items()})
-        for position, value in zip(self.late_updates, results[len(self._specs) :]):
-            inputs[position]._data[...] = value
-            inputs[position]._touch()
+        """A gradient or None for each input. A dense one is written to its destination, or if in `sums`, added."""
+        dense_at, data = self._dense_at, [*saved, *map(data_of, cotangents)]
+        direct = {dense_at[at]: target._data for at, target in destinations.items() if at in dense_at}
+        if sums:
+            sums = tuple(filter(dense_at.__contains__, sums))
+            data += [direct.pop(dense_at[position]) for position in sums]
+        key = (sums, bool(self._late_donors) and self._are_updated_apart(inputs, cotangents))
+        run = self._halves.get(key) or self._halves.fill(key, lambda: self._backward_half(saved, *key))
+        results = run(data, direct)
+        for position, index in self._late_at.items():
+            if results[index] is not (array := inputs[position])._data:
+                array._data[...] = results[index]
+            array._touch()
         found: list[Any] = [None] * len(inputs)
-        for position, indices in self._results_of.items():
-            if indices[0] in direct:
-                found[position] = direct[indices[0]]
-            elif len(indices) == 1:
-                found[position] = Array._new(results[indices[0]], self._specs[indices[0]])
-            else:
+        for position, index in dense_at.items():
+            target = destinations.get(position)
+            found[position] = Array._new(results[index], self._specs[index]) if target is None else target
+        for position, indices in self._results_of.items() if len(dense_at) < len(self._results_of) else ():
+            if len(indices) > 1:
                 rows, values = (Array._new(results[index], self._specs[index]) for index in indices)
                 found[position] = SparseRows(rows, values, self.program.inputs[position].shape)
         return found
+
+    def _are_updated_apart(self, inputs: Sequence[Array], cotangents: Sequence[Array]) -> bool:
+        """Whether the inputs that backward updates share memory with nothing else that it reads."""
+        owners = owners_of((*inputs, *cotangents))
+        if len(set(owners)) == len(owners):
+            return True
+        counts = Counter(owners)
+        return all(counts[owners[position]] == 1 for position in self._late_at)
 
     def backward_conventions(self, forward: Plan) -> Conventions:
         """What `backward` finds on its first call, told from forward's plan instead."""

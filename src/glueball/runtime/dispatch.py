@@ -12,7 +12,7 @@ from glueball.core.tensor import Tensor, placeholder
 from glueball.graph.lowering import Deferred
 from glueball.ops import Attributes, Operator
 from glueball.ops.context import Trace
-from glueball.runtime.array import Array
+from glueball.runtime.array import UNSTAMPED, Array, spec_of
 from glueball.runtime.cache import Cache
 from glueball.runtime.program import Program
 from glueball.runtime.state import state
@@ -53,7 +53,8 @@ def prepare(operator: Operator, given: dict[str, Any]) -> tuple[Call, list[np.nd
                     raise MXNetError(f"{operator.name}: the attribute {name!r} is required")
             scalars.append(np.array(value, int64 if type(value) is int else float64))
             given[name] = type(value)(0)
-    key = (operator, *given.items(), *map(type, given.values()))  # 1 equals 1.0, but may give another dtype
+    # 1 equals 1.0, but may give another dtype.
+    key: Hashable = (operator, *given.items(), *map(type, given.values())) if given else operator
     try:
         call = _calls.get(key)
     except (TypeError, ValueError):  # a list or a NumPy array among the values
@@ -75,7 +76,7 @@ def invoke(
     """Run an operator on the device of its first input, or on `device`. `name` is for a recorded graph's node."""
     if state.recorder is not None:
         return state.recorder.record(call, inputs, scalars, cls, out, device, name)
-    key: tuple[Any, ...] = (call, state.mode, device, *[array._spec for array in inputs])
+    key: tuple[Any, ...] = (call, state.mode, device, *map(spec_of, inputs))
     program = _programs.get(key)
     if program is None:
         extents: tuple[int, ...] = ()
@@ -92,7 +93,20 @@ def invoke_pair(call: Call, a: Array, b: Array, cls: type[A]) -> A:
     program = _programs.get((call, state.mode, None, a._spec, b._spec))
     if program is None or program.plain is None or state.recording or state.recorder is not None:
         return invoke(call, (a, b), (), cls)[0]
-    return cls._new(program.plain((a._data, b._data))[0], program.specs[0])
+    result = object.__new__(cls)  # as `_new` does, whose call would add a tenth
+    [result._data], [result._spec] = program.plain((a._data, b._data)), program.specs
+    result._base = result._entry = None
+    result._version = UNSTAMPED
+    return result
+
+
+def invoke_with_number(call: Call, a: Array, number: float, cls: type[A]) -> A:
+    """Likewise for `a * 2`."""
+    scalar = np.array(number, float64 if type(number) is float else int64)
+    program = _programs.get((call, state.mode, None, a._spec))
+    if program is None or program.plain is None or state.recording or state.recorder is not None:
+        return invoke(call, (a,), (scalar,), cls)[0]
+    return cls._new(program.plain((a._data, scalar))[0], program.specs[0])
 
 
 def trace_call(call: Call, inputs: Sequence[Array], device: Device | None, extents: Sequence[int] = ()) -> Program:
@@ -126,7 +140,7 @@ def placeholders(arrays: Sequence[Array]) -> list[Tensor]:
 
 def run_function(function: Callable[..., Tensor], inputs: Sequence[Array], *static: Hashable, out: Any = None) -> Array:
     """Run `function(*tensors, *static)`, a body that is no operator, as operators are run."""
-    key = (function, static, *[array._spec for array in inputs])
+    key = (function, static, *map(spec_of, inputs))
 
     def build() -> Program:
         tensors = placeholders(inputs)

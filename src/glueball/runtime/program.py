@@ -11,12 +11,12 @@ from glueball.core.graph import Graph
 from glueball.core.tensor import Tensor
 from glueball.graph.lowering import Deferred
 from glueball.runtime import keys
-from glueball.runtime.array import Array, Spec
+from glueball.runtime.array import Array, Spec, data_of, owners_of
 from glueball.runtime.cache import Cache
 from glueball.runtime.derivative import Derivative
 from glueball.runtime.route import OPERATOR_THRESHOLD, executable_for
 from glueball.runtime.state import state
-from glueball.runtime.tape import Step, live_entry
+from glueball.runtime.tape import Step, live_entries, live_entry
 
 A = TypeVar("A", bound=Array)
 
@@ -59,7 +59,9 @@ class Program:
         self.keeper, self.recomputes_from = keeper, recomputes_from
         self.device, self.threshold, self.label = device, threshold, label
         self.specs = [Spec.of(tensor.shape, tensor.dtype, device) for tensor in outputs]
-        self.plain: Executable | None = None  # set once the outputs are known to need nothing but the inputs' data
+        self.plain: Executable | None = (
+            None  # set once the outputs are known to need nothing but the data and the scalars
+        )
         self._executables: Cache[Executable] = Cache(8)
         self._derivatives: Cache[Derivative] = Cache(8)
 
@@ -83,12 +85,11 @@ class Program:
         self, inputs: Sequence[Array], scalars: Sequence[Data], cls: type[A], out: Sequence[A] | None = None
     ) -> list[A]:
         """The results as new arrays of class `cls`, or written to `out`. Recorded if autograd is recording."""
-        data = [array._data for array in inputs]
-        data += scalars
+        data = [*map(data_of, inputs), *scalars]
         if self.is_random:
             data.append(keys.next_key(self.device))
         if state.recording:
-            sources = [live_entry(array) for array in inputs]
+            sources = live_entries(inputs)
             if out is not None and any(map(live_entry, out)):
                 raise MXNetError(IN_PLACE_WHILE_RECORDING)
             if any(sources):
@@ -96,39 +97,39 @@ class Program:
         if out is not None or self.updates:
             return self._write(inputs, data, cls, out)
         run = self._executables.get(()) or self._executable(())
-        if not self.extras and not self.stable:
+        if self.stable:
+            return list(map(cls._new, run(data, None, self._stamper(inputs)), self.specs))
+        if not self.is_random:
             self.plain = run
-        return list(map(cls._new, run(data, None, self._stamper(inputs) if self.stable else None), self.specs))
+        results = run(data)
+        return [cls._new(results[0], self.specs[0])] if len(results) == 1 else list(map(cls._new, results, self.specs))
 
     def _stamper(self, inputs: Sequence[Array]) -> Callable[[], Any]:
         return lambda: [inputs[position]._stamp() for position in self.stable]
 
     def _write(self, inputs: Sequence[Array], data: list[Data], cls: type[A], out: Sequence[A] | None) -> list[A]:
         """Run, writing straight into each `out` that overlaps nothing but the one input that it replaces."""
-        readers: dict[int, list[int]] = {}
-        for position, array in enumerate(inputs):
-            readers.setdefault(id(array._owner), []).append(position)
-        written = {id(inputs[position]._owner) for position in self.updates}
-        for owner in written:  # inputs that overlap one that is updated must not see the update
-            for position in readers[owner]:
-                if position not in self.updates:
+        owners, updates = owners_of(inputs), self.updates
+        written = set(map(owners.__getitem__, updates))
+        if updates and len(set(owners)) < len(owners):  # inputs that overlap an updated one must not see the update
+            for position, owner in enumerate(owners):
+                if owner in written and position not in updates:
                     data[position] = data[position].copy()
         donated, destinations = [], {}
         for index, target in enumerate(self._checked(out)):
             owner = id(target._owner)
-            positions = readers.get(owner, [])
             if owner in written or target._spec is not self.specs[index]:
                 continue
             written.add(owner)
-            if not positions:
+            if owner not in owners:
                 destinations[index] = target._data
-            elif len(positions) == 1 and inputs[positions[0]]._data is target._data and not self.stable:
-                donated.append((index, positions[0]))
+            elif owners.count(owner) == 1 and data[owners.index(owner)] is target._data and not self.stable:
+                donated.append((index, owners.index(owner)))
         run = self._executables.get(tuple(donated)) or self._executable(tuple(donated))
         try:
-            results = run(data, destinations, self._stamper(inputs))
+            results = run(data, destinations, self._stamper(inputs) if self.stable else None)
         finally:
-            for position in self.updates:
+            for position in updates:
                 inputs[position]._touch()
             for target in out or ():
                 target._touch()
@@ -140,7 +141,7 @@ class Program:
         if len(out) != len(self.specs):
             raise MXNetError(f"{self.label}: out= must hold {len(self.specs)} arrays, not {len(out)}")
         for target, spec in zip(out, self.specs):
-            if (target._spec.shape, target._spec.dtype) != (spec.shape, spec.dtype):
+            if target._spec is not spec and (target._spec.shape, target._spec.dtype) != (spec.shape, spec.dtype):
                 raise MXNetError(
                     f"{self.label}: out= must have the result's shape and dtype, {spec.shape} {spec.dtype}, "
                     f"but it is {target._spec.shape} {target._spec.dtype}"
@@ -159,10 +160,10 @@ class Program:
     def _record(
         self, inputs: Sequence[Array], data: list[Data], sources: list[Any], cls: type[A], out: Sequence[A] | None
     ) -> list[A]:
-        overwritten = {id(target._owner) for target in self._checked(out)}
-        if overwritten:  # backward needs the old values
+        if out is not None:  # backward needs the old values
+            overwritten = owners_of(self._checked(out))
             data[: len(inputs)] = [x._data.copy() if id(x._owner) in overwritten else x._data for x in inputs]
-        derivative = self.derivative(tuple([source is not None for source in sources]))
+        derivative = self.derivative(tuple(map(bool, sources)))
         outer, state.companions = state.companions, []
         try:
             results, saved = derivative.forward(data)
@@ -184,6 +185,7 @@ class ProgramStep(Step):
 
     __slots__ = ("companions", "data", "derivative", "saved")
     companions: list[Any] | None
+    can_add = True
 
     def __init__(
         self, sources: list[Any], derivative: Derivative, inputs: Sequence[Array], data: list[Data], saved: list[Data]
@@ -194,7 +196,9 @@ class ProgramStep(Step):
     def pull_back(self, cotangents: list[Array], destinations: Mapping[int, Array]) -> Sequence[Any]:
         derivative = self.derivative
         if not state.recording:
-            return derivative.backward(self.saved, cotangents, destinations, self.inputs)
+            sources = self.sources
+            sums = tuple([position for position in destinations if sources[position][0].request == "add"])
+            return derivative.backward(self.saved, cotangents, destinations, sums, self.inputs)
         # The derivative is recorded in turn, as a function of the inputs as they were at the call.
         inputs = [Array._view_of(array, data) for array, data in zip(self.inputs, self.data)]
         for array, source in zip(inputs, self.sources):

@@ -14,3 +14,9 @@ class _State(threading.local):
 
 
 state = _State()
+
+_MODES = [[Mode(training, np_shape) for np_shape in (False, True)] for training in (False, True)]
+
+
+def set_training(training: bool) -> None:
+    state.mode = _MODES[bool(training)][state.mode.np_shape]

@@ -27,6 +27,7 @@ class Step:
     """One recorded call. `sources` has the entry of each input, or None where no gradient is wanted."""
 
     __slots__ = ("inputs", "released", "serial", "sources", "specs")
+    can_add = False  # whether it takes destinations whose request is "add", and adds to them
 
     def __init__(self, sources: Sequence[Any], specs: Sequence[Spec], inputs: Sequence[Array]) -> None:
         self.sources, self.specs, self.inputs = sources, specs, inputs
@@ -50,6 +51,10 @@ def live_entry(array: Array) -> Any:
     """The array's entry. One from a graph that backward has released counts as a constant."""
     entry = array._entry
     return None if entry is None or entry[0].released else entry
+
+
+def live_entries(arrays: Sequence[Array]) -> list[Any]:
+    return [None if (entry := array._entry) is None or entry[0].released else entry for array in arrays]
 
 
 def mark_variable(array: Array, gradient: Any, request: str) -> None:

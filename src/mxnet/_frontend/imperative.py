@@ -1,6 +1,7 @@
 """Calling an operator on arrays."""
 
 from collections.abc import Sequence
+from types import NoneType
 from typing import Any
 
 from glueball.core.errors import InvalidValue, MXNetError
@@ -58,9 +59,11 @@ def run(operator: Operator, inputs: Sequence[Array], attributes: dict[str, Any],
 
 def call_function(operator: Operator, args: tuple[Any, ...], kwargs: dict[str, Any], cls: type) -> Any:
     """`run`, from the arguments of an operator's generated function."""
+    if not kwargs and len(args) == 1 and isinstance(args[0], Array) and operator.declared_inputs:  # the commonest
+        return run(operator, args, kwargs, cls)
     inputs, named = split_arguments(operator, args, kwargs, Array, TRAILING)
     out = kwargs.pop("out", None)
-    if named or any(array is None for array in inputs):
+    if named or NoneType in map(type, inputs):
         kwargs |= {name: _plain(named.pop(name)) for name in list(named) if name in operator.attributes}
         attributes = prepare(operator, {key: value for key, value in kwargs.items() if key != "name"})[0].attributes
         names = operator.input_names(attributes, sum(array is not None for array in (*inputs, *named.values())))

@@ -17,7 +17,7 @@ from glueball.ops.attributes import parse_number
 from glueball.ops.tensor.shapes import resolve_codes
 from glueball.runtime.array import UNSTAMPED, Array, Spec
 from glueball.runtime.backward import backward
-from glueball.runtime.dispatch import invoke, invoke_pair, prepare
+from glueball.runtime.dispatch import invoke, invoke_pair, invoke_with_number, prepare
 from glueball.runtime.state import state
 from glueball.runtime.tape import leaf_of, mark_variable
 from glueball.runtime.transfer import is_reachable, transfer
@@ -48,17 +48,20 @@ def binary_method(
     scalar_calls = {kind: prepare(OPERATORS[with_scalar], {"scalar": kind(0)})[0] for kind in (int, float)}
 
     def method(self: "NDArray", other: Any) -> Any:
-        out = [self] if in_place else None
         if isinstance(other, NDArray):
-            a, b = (other, self) if swapped else (self, other)
-            return (
-                invoke(array_call, (a, b), (), type(self), out)[0] if out else invoke_pair(array_call, a, b, type(self))
-            )
-        if not isinstance(other, numeric_types):
-            return NotImplemented
-        number = other if type(other) is float else parse_number(other)
-        scalar = np.array(number, np.float64 if type(number) is float else np.int64)
-        return invoke(scalar_calls[type(number)], (self,), (scalar,), type(self), out)[0]
+            if in_place:
+                return invoke(array_call, (self, other), (), type(self), [self])[0]
+            if swapped:
+                return invoke_pair(array_call, other, self, type(self))
+            return invoke_pair(array_call, self, other, type(self))
+        if type(other) is not float:
+            if not isinstance(other, numeric_types):
+                return NotImplemented
+            other = parse_number(other)
+        if not in_place:
+            return invoke_with_number(scalar_calls[type(other)], self, other, type(self))
+        scalar = np.array(other, np.float64 if type(other) is float else np.int64)
+        return invoke(scalar_calls[type(other)], (self,), (scalar,), type(self), [self])[0]
 
     return method
 

@@ -1,6 +1,7 @@
 """The base of the built-in optimizers, which update any number of weights in one fused step."""
 
 from collections.abc import Sequence
+from types import NoneType
 from typing import Any, ClassVar
 
 import numpy as np
@@ -22,6 +23,10 @@ def zeros_for(weight: NDArray, at_least_float32: bool = False) -> NDArray:
 
 def positive_or_none(limit: float | None) -> float | None:
     return limit if limit is not None and limit > 0 else None
+
+
+def _arrays_in(state: Any) -> Sequence[NDArray]:
+    return (state,) if isinstance(state, NDArray) else [array for array in listed(state) if array is not None]
 
 
 class FusedOptimizer(Optimizer):
@@ -71,15 +76,25 @@ class FusedOptimizer(Optimizer):
         self._apply(self._numbers(indices, weights, grads), weights, grads, states, multi_precision)
 
     def _apply(self, numbers: dict[str, Any], weights: Any, grads: Any, states: Any, multi_precision: bool) -> None:
-        variables = []
-        for weight, grad, state, own in zip(weights, grads, states, zip(*numbers.values()), strict=True):
-            has_master = multi_precision and self._has_master(weight)
-            if has_master:
-                master, rest = self._master_and_rest(state)
-                state = (*listed(rest), master)
-            if isinstance(grad, RowSparseNDArray) and self._is_lazy(weight):
-                grad = grad._as_rows()
-            arrays = [array for array in listed(state) if array is not None]
-            variables.append(fused_update.Variable(weight, grad, arrays, has_master, own))
+        if not len(weights) == len(grads) == len(states) or any(len(own) != len(weights) for own in numbers.values()):
+            raise ValueError("an update needs as many gradients, states and indices as weights")
+        has_master = list(map(self._has_master, weights)) if multi_precision else [False] * len(weights)
+        if any(has_master):
+            states = [self._with_master_last(state) if has else state for state, has in zip(states, has_master)]
+        if any(issubclass(kind, RowSparseNDArray) for kind in set(map(type, grads))):
+            grads = [
+                grad._as_rows() if isinstance(grad, RowSparseNDArray) and self._is_lazy(weight) else grad
+                for weight, grad in zip(weights, grads)
+            ]
+        states = [
+            state if type(state) is tuple and NoneType not in map(type, state) else _arrays_in(state)
+            for state in states
+        ]
         shared = {"rescale": self.rescale_grad, "clip": positive_or_none(self.clip_gradient), **self._settings()}
-        fused_update.update(type(self)._formula, shared, list(numbers), variables)
+        fused_update.update(
+            type(self)._formula, shared, fused_update.Variables(weights, grads, states, has_master, numbers)
+        )
+
+    def _with_master_last(self, state: Any) -> tuple[Any, ...]:
+        master, rest = self._master_and_rest(state)
+        return (*listed(rest), master)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from glueball.backends.cpu.interpreter import blame, evaluator, quietly
+from glueball.backends.cpu.interpreter import blame, evaluator, quiet
 from glueball.compiler.plan import HostLaunch, Launch, View
 from glueball.core.errors import MXNetError
 from glueball.core.graph import Graph
@@ -48,7 +48,7 @@ def host_step(launch: Launch, compile_inner: Compile) -> Callable[[Any, list[np.
 
     def run_on_host(_: Any, slots: list[np.ndarray]) -> None:
         try:
-            result = quietly(evaluate, *[as_array(view, slots) for view in reads])
+            result = quiet().run(evaluate, *[as_array(view, slots) for view in reads])
         except (MXNetError, MemoryError) as error:
             raise blame(error, origin) from error.__cause__
         for view, value in zip(writes, [result[index] for index in selected] or [result]):

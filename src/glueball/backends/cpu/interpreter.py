@@ -3,6 +3,7 @@
 import contextvars
 import functools
 from collections.abc import Callable, Mapping, Sequence
+from types import CodeType
 from typing import Any
 
 import numpy as np
@@ -13,18 +14,22 @@ from glueball.core.graph import Graph
 from glueball.core.primitives.leaves import value_of
 from glueball.core.tensor import Kind, Origin, Tensor
 
+# `quiet().run(function, *arguments)` calls it with NumPy's warnings off.
 if np.lib.NumpyVersion(np.__version__) >= "2.0.0b1":
     # NumPy 2 keeps its error state in a context variable; entering a copy costs a tenth of `errstate`.
     _QUIET = contextvars.Context()
     _QUIET.run(np.seterr, all="ignore")
 
-    def quietly(function: Callable[..., Any], *arguments: Any) -> Any:
-        return _QUIET.copy().run(function, *arguments)
+    quiet: Callable[[], Any] = _QUIET.copy
 else:
 
-    def quietly(function: Callable[..., Any], *arguments: Any) -> Any:
-        with np.errstate(all="ignore"):
-            return function(*arguments)
+    class _Quiet:
+        @staticmethod
+        def run(function: Callable[..., Any], *arguments: Any) -> Any:
+            with np.errstate(all="ignore"):
+                return function(*arguments)
+
+    quiet = _Quiet
 
 
 def evaluator(node: Tensor) -> Callable[..., Any]:
@@ -42,59 +47,71 @@ def blame(error: BaseException, origin: Origin | None) -> MXNetError:
     return type(error)(f"{title}{error}")
 
 
-class Interpreter:
-    def __init__(self, graph: Graph, conventions: Conventions) -> None:
-        slots = {tensor: slot for slot, tensor in enumerate((*graph.inputs, *graph.nodes))}
-        self._blank = [value_of(node) for node in graph.nodes]
-        self._steps = []
-        for node, constant in zip(graph.nodes, self._blank):
-            if constant is None:
-                dying = [slots[source] for source in set(node.inputs) if graph.readers[source][-1] is node]
-                self._steps.append((evaluator(node), [slots[x] for x in node.inputs], slots[node], dying, node.origin))
-        # An output needs a copy unless it is the only one to hold memory that a step made.
-        self._outputs = [
-            (slots[x], x.kind in (Kind.LEAF, Kind.VIEW) or graph.outputs.index(x) != index)
-            for index, x in enumerate(graph.outputs)
-        ]
-        self._donated = conventions.donated
+@functools.lru_cache(1024)
+def _python_code(source: str) -> CodeType:
+    return compile(source, "<glueball graph>", "exec")
 
-    def __call__(
-        self, inputs: Sequence[Data], destinations: Mapping[int, Data] | None = None, stamp: Any = None
-    ) -> list[Data]:
-        results = quietly(self._evaluate, [*inputs, *self._blank])
-        if self._donated:
-            destinations = {**(destinations or {}), **{out: inputs[at] for out, at in self._donated.items()}}
-        for index, destination in (destinations or {}).items():
-            destination[...] = results[index]
-            results[index] = destination
-        return results
 
-    def _evaluate(self, values: list[Any]) -> list[Data]:
-        origin = None
-        try:
-            for evaluate, sources, slot, dying, origin in self._steps:  # noqa: B007  (the handler reads `origin`)
-                values[slot] = evaluate(*[values[source] for source in sources])
-                for source in dying:
-                    values[source] = None
-            return [
-                np.array(values[slot], order="C") if shared else np.asarray(values[slot], order="C")
-                for slot, shared in self._outputs
-            ]
-        except (MXNetError, MemoryError) as error:
-            raise blame(error, origin) from error.__cause__
+def _as_function(graph: Graph) -> Callable[[Sequence[Data]], list[Data]]:
+    """The graph as a Python function with a line for each node, since a loop would cost more than tiny arrays do.
+
+    Its text holds only numbered names. Constants and parameters reach it as objects, through its globals.
+    """
+    names = {tensor: f"v{number}" for number, tensor in enumerate((*graph.inputs, *graph.nodes))}
+    lines = ["def evaluate(inputs):", f" [{', '.join(names[x] for x in graph.inputs)}] = inputs", " try:"]
+    origins: dict[int, Origin | None] = {}  # by line
+    known: dict[str, Any] = {"np": np, "failures": (MXNetError, MemoryError)}
+    known["blamed"] = lambda error: blame(error, origins.get(error.__traceback__.tb_lineno))
+    for node in graph.nodes:
+        name = names[node]
+        if (constant := value_of(node)) is not None:
+            known[name] = constant
+            continue
+        known[f"make_{name}"] = evaluator(node)
+        dying = [x for x in dict.fromkeys(node.inputs) if x.kind is not Kind.LEAF and graph.readers[x][-1] is node]
+        call = f"  {name} = make_{name}({', '.join(names[x] for x in node.inputs)})"
+        lines.append(call + "".join(f"; del {names[x]}" for x in dying))
+        origins[len(lines)] = node.origin
+    results, taken = [], set()
+    for x in graph.outputs:  # an output needs a copy unless it is the only one to hold memory that a step made
+        shared = x.kind in (Kind.LEAF, Kind.VIEW) or x in taken
+        results.append(f"np.{'array' if shared else 'asarray'}({names[x]}, order='C')")
+        taken.add(x)
+    lines += [f"  return [{', '.join(results)}]", " except failures as error:"]
+    exec(_python_code("\n".join([*lines, "  raise blamed(error) from error.__cause__"])), known)
+    return known.pop("evaluate")
+
+
+def _sole_ufunc(graph: Graph, conventions: Conventions) -> np.ufunc | None:
+    """The ufunc that is all of the graph, as for `a + b`."""
+    node = graph.outputs[0] if len(graph.outputs) == 1 else None
+    if node is None or node.inputs != graph.inputs or not node.shape or node.size > 1 << 24:
+        return None
+    ufunc = node.primitive.evaluate
+    return ufunc if isinstance(ufunc, np.ufunc) and not conventions.strides else None  # it follows its operands' layout
 
 
 def interpret(graph: Graph, conventions: Conventions) -> Executable:
-    general = Interpreter(graph, conventions)
-    node = graph.outputs[0] if len(graph.outputs) == 1 else None
-    if node is None or conventions.donated or node.inputs != graph.inputs or not node.shape or node.size > 1 << 24:
-        return general
-    ufunc = node.primitive.evaluate
-    if not isinstance(ufunc, np.ufunc) or conventions.strides:  # a ufunc's result follows its operands' layout
-        return general
+    donated, ufunc = conventions.donated, _sole_ufunc(graph, conventions)
 
     def run_ufunc(inputs: Sequence[Data], destinations: Mapping[int, Data] | None = None, stamp: Any = None) -> Any:
-        """`a + b` and its like, without the loop."""
-        return general(inputs, destinations) if destinations else [quietly(ufunc, *inputs)]
+        if donated or destinations:
+            out = destinations[0] if destinations else inputs[donated[0]]
+            return [quiet().run(lambda: ufunc(*inputs, out=out))]  # type: ignore[misc]
+        return [quiet().run(ufunc, *inputs)]
 
-    return run_ufunc
+    if ufunc is not None:
+        return run_ufunc
+    evaluate = _as_function(graph)
+
+    def run(inputs: Sequence[Data], destinations: Mapping[int, Data] | None = None, stamp: Any = None) -> list[Data]:
+        results = quiet().run(evaluate, inputs)
+        if donated:
+            destinations = {**(destinations or {}), **{out: inputs[at] for out, at in donated.items()}}
+        if destinations:
+            for index, destination in destinations.items():
+                destination[...] = results[index]
+                results[index] = destination
+        return results
+
+    return run
