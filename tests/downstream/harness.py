@@ -4,7 +4,7 @@
 """
 
 import contextlib
-import importlib
+import importlib.util
 import itertools
 import pkgutil
 import random
@@ -20,6 +20,7 @@ import mxnet as mx
 
 HERE = Path(__file__).parent
 SAMPLE_SIZE = 128
+IS_REAL_MXNET = importlib.util.find_spec("glueball") is None
 
 
 @dataclass
