@@ -6,10 +6,17 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from glueball.legacy import restore_legacy_names
     from glueball.report import explain
+    from glueball.tools.inspector import inspect
+    from glueball.tools.nan_search import detect_nan
 
-__all__ = ["explain", "restore_legacy_names"]
+__all__ = ["detect_nan", "explain", "inspect", "restore_legacy_names"]
 
-_HOMES = {"explain": "glueball.report", "restore_legacy_names": "glueball.legacy"}
+_HOMES = {
+    "detect_nan": "glueball.tools.nan_search",
+    "inspect": "glueball.tools.inspector",
+    "explain": "glueball.report",
+    "restore_legacy_names": "glueball.legacy",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -2,6 +2,7 @@
 
 import importlib
 import importlib.util
+import os as _os
 from typing import Any
 
 from mxnet import _api, attribute, autograd, base, context, device, name, ndarray, random, symbol, util
@@ -41,6 +42,9 @@ _SHORT_NAMES = {
     "mon": "monitor",
     "viz": "visualization",
 }
+
+if _os.environ.get("MXNET_PROFILER_AUTOSTART") == "1":
+    importlib.import_module("mxnet.profiler")
 
 
 def __getattr__(attribute_name: str) -> Any:

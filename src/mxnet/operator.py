@@ -102,7 +102,7 @@ def register(reg_name: str) -> Callable[[Prop], Prop]:
     """A decorator that makes a `CustomOpProp` subclass callable as `Custom(..., op_type=reg_name)`."""
 
     def define(prop_class: Prop) -> Prop:
-        custom.define(reg_name, functools.partial(PropDefinition, prop_class))
+        custom.define(reg_name, functools.partial(PropDefinition, reg_name, prop_class))
         clear_programs()  # calls of an earlier operator of this name have been traced
         return prop_class
 

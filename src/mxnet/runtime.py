@@ -8,7 +8,7 @@ from glueball.backends import device_count
 # Programs test these to decide what they may call, so one is on only if its calls work as in such a build.
 _NEVER = """
 BLAS_APPLE BLAS_ATLAS BLAS_MKL BLAS_OPEN CAFFE CPU_AVX CPU_AVX2 CPU_SSE CPU_SSE2 CPU_SSE3 CPU_SSE4A CPU_SSE4_1
-CPU_SSE4_2 CUDA_RTC CUDNN CXX14 DEBUG F16C JEMALLOC MKLDNN NCCL OPENMP PROFILER SIGNAL_HANDLER SSE
+CPU_SSE4_2 CUDA_RTC CUDNN CXX14 DEBUG F16C JEMALLOC MKLDNN NCCL OPENMP SIGNAL_HANDLER SSE
 TENSORRT TVM_OP
 """.split()  # noqa: SIM905
 
@@ -26,6 +26,7 @@ def feature_list() -> list[Feature]:
         "CUDA": device_count("gpu") > 0,
         "DIST_KVSTORE": importlib.util.find_spec("mpi4py") is not None,
         "LAPACK": True,
+        "PROFILER": True,
         "OPENCV": importlib.util.find_spec("cv2") is not None,
         "INT64_TENSOR_SIZE": True,
     }

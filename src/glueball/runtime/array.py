@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Self
 from glueball.backends import Backend, Device, backend_for
 from glueball.backends.interface import Data, address_of
 from glueball.core.dtypes import DType
+from glueball.runtime.watching import watchers
 
 _stamps = itertools.count(1)
 UNSTAMPED, SHARED = 0, -1
@@ -65,6 +66,8 @@ class Array:
         array = cls._new(spec.backend.adopt(data), spec)
         if shared:
             array._share()
+        for watcher in watchers.present:
+            watcher.adopted(array._data, device)
         return array
 
     @classmethod
@@ -78,7 +81,7 @@ class Array:
     @classmethod
     def _view_of(cls, owner: "Array", data: Data) -> Self:
         """An array over `data`, a C-contiguous part of the owner's memory. It is not on the tape."""
-        array = cls._wrap(data, owner._spec.device)
+        array = cls._new(data, Spec.of(data.shape, data.dtype, owner._spec.device))
         array._base = owner._owner
         return array
 

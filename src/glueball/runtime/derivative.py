@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from glueball.backends import Executable
 from glueball.backends.interface import Conventions, Data
 from glueball.compiler.plan import Plan
 from glueball.compiler.simplify import simplify
@@ -15,8 +14,7 @@ from glueball.core.graph import Graph
 from glueball.core.primitives.indexing import SCATTER_ROWS
 from glueball.core.tensor import Tensor, attributed_to, placeholder
 from glueball.runtime.array import Array, SparseRows, Spec, data_of, owners_of
-from glueball.runtime.cache import Cache
-from glueball.runtime.route import executable_for
+from glueball.runtime.watching import Executables, Job, watchers
 
 
 def _as_rows(gradient: Tensor) -> tuple[Tensor, Tensor] | None:
@@ -69,25 +67,26 @@ class Derivative:
         halves = split_backward(joint, len(inputs), len(outputs), volatile)
         self.forward_graph, self.backward_graph, self._saved_at = halves
         self.forward_conventions = Conventions(private_from=len(outputs))
-        self._halves: Cache[Executable] = Cache(8)
+        self._halves = Executables(8)
+        watchers.enrol(self)
 
         self._dense_at = {position: found[0] for position, found in self._results_of.items() if len(found) == 1}
         saved_as = {origin: index for index, origin in enumerate(self._saved_at)}
         self._late_at = {position: index for index, position in enumerate(self.late_updates, len(results))}
         self._late_donors = {index: saved_as[at] for at, index in self._late_at.items() if at in saved_as}
 
-    def _executable(self, graph: Graph, conventions: Conventions) -> Executable:
-        return executable_for(graph, conventions, self.program.device, self.program.threshold)
+    def rewatch(self) -> None:
+        self._halves.rewatch()
 
     def forward(self, data: list[Data]) -> tuple[list[Data], list[Data]]:
         """The outputs followed by the updates, and the values for `backward`."""
-        run = self._halves.get(None) or self._halves.fill(
-            None, lambda: self._executable(self.forward_graph, self.forward_conventions)
+        run = self._halves.get(None) or self._halves.fill_with(
+            None, lambda: Job(self.program, self.forward_graph, self.forward_conventions)
         )
         results = run(data)
         return results, list(map((data + results).__getitem__, self._saved_at))
 
-    def _backward_half(self, saved: Sequence[Data], sums: Sequence[int], updates_in_place: bool) -> Executable:
+    def _backward_half(self, saved: Sequence[Data], sums: Sequence[int], updates_in_place: bool) -> Job:
         """For each input in `sums` it takes one more array, and adds that input's gradient to it."""
         inputs, outputs = list(self.backward_graph.inputs), list(self.backward_graph.outputs)
         donated = dict(self._late_donors) if updates_in_place else {}
@@ -96,7 +95,8 @@ class Derivative:
             inputs.append(placeholder(outputs[index].shape, outputs[index].dtype))
             with attributed_to(outputs[index].origin):
                 outputs[index] = outputs[index] + inputs[-1]
-        return self._executable(Graph(inputs, outputs), Conventions(donated, strides=_strides_of(saved)))
+        conventions = Conventions(donated, strides=_strides_of(saved))
+        return Job(self.program, Graph(inputs, outputs), conventions, is_backward=True)
 
     def backward(
         self,
@@ -113,7 +113,7 @@ class Derivative:
             sums = tuple(filter(dense_at.__contains__, sums))
             data += [direct.pop(dense_at[position]) for position in sums]
         key = (sums, bool(self._late_donors) and self._are_updated_apart(inputs, cotangents))
-        run = self._halves.get(key) or self._halves.fill(key, lambda: self._backward_half(saved, *key))
+        run = self._halves.get(key) or self._halves.fill_with(key, lambda: self._backward_half(saved, *key))
         results = run(data, direct)
         for position, index in self._late_at.items():
             if results[index] is not (array := inputs[position])._data:

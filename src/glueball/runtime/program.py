@@ -14,9 +14,10 @@ from glueball.runtime import keys
 from glueball.runtime.array import Array, Spec, data_of, owners_of
 from glueball.runtime.cache import Cache
 from glueball.runtime.derivative import Derivative
-from glueball.runtime.route import OPERATOR_THRESHOLD, executable_for
+from glueball.runtime.route import OPERATOR_THRESHOLD
 from glueball.runtime.state import state
 from glueball.runtime.tape import Step, live_entries, live_entry
+from glueball.runtime.watching import Executables, Job, watchers
 
 A = TypeVar("A", bound=Array)
 
@@ -59,11 +60,14 @@ class Program:
         self.keeper, self.recomputes_from = keeper, recomputes_from
         self.device, self.threshold, self.label = device, threshold, label
         self.specs = [Spec.of(tensor.shape, tensor.dtype, device) for tensor in outputs]
-        self.plain: Executable | None = (
-            None  # set once the outputs are known to need nothing but the data and the scalars
-        )
-        self._executables: Cache[Executable] = Cache(8)
+        self.plain: Executable | None = None  # set once the outputs are known to need only the data and the scalars
+        self._executables = Executables(8)
         self._derivatives: Cache[Derivative] = Cache(8)
+        watchers.enrol(self)
+
+    def rewatch(self) -> None:
+        self._executables.rewatch()
+        self.plain = None
 
     def graph(self) -> Graph:
         """Simplified, giving the outputs and then the updates."""
@@ -74,9 +78,7 @@ class Program:
         return Conventions(overwritten, self.stable, self.keeper)
 
     def _executable(self, donated: tuple[tuple[int, int], ...]) -> Executable:
-        return self._executables.fill(
-            donated, lambda: executable_for(self.graph(), self.conventions(donated), self.device, self.threshold)
-        )
+        return self._executables.fill_with(donated, lambda: Job(self, self.graph(), self.conventions(donated)))
 
     def derivative(self, needs: tuple[bool, ...]) -> Derivative:
         return self._derivatives.get(needs) or self._derivatives.fill(needs, lambda: Derivative(self, needs))

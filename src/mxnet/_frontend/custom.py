@@ -15,6 +15,7 @@ from glueball.core.errors import MXNetError, require
 from glueball.core.extents import Shape
 from glueball.core.tensor import Type
 from glueball.runtime.state import state
+from glueball.runtime.watching import watchers
 from mxnet.context import cpu
 from mxnet.ndarray.ndarray import NDArray
 
@@ -32,8 +33,8 @@ def _blamed(title: str) -> Iterator[None]:
 class PropDefinition:
     """A `CustomOpProp`, in the terms of `glueball.ops.custom.Definition`."""
 
-    def __init__(self, prop_class: type, attributes: Mapping[str, str]) -> None:
-        self.title = prop_class.__name__
+    def __init__(self, op_type: str, prop_class: type, attributes: Mapping[str, str]) -> None:
+        self.op_type, self.title = op_type, prop_class.__name__
         with _blamed(self.title):
             self.prop = prop_class(**attributes)
             self.arguments: Sequence[str] = list(self.prop.list_arguments())
@@ -112,8 +113,9 @@ class _Session:
         """User code computes off the tape, in the mode of the call."""
         outer = state.recording, state.mode, state.companions
         state.recording, state.mode, state.companions = False, state.mode._replace(training=self.training), None
+        name = "_backward_" * (method == "backward") + self.definition.op_type
         try:
-            with _blamed(f"{type(instance).__name__}.{method}"):
+            with _blamed(f"{type(instance).__name__}.{method}"), watchers.user_code(name):
                 yield
         finally:
             state.recording, state.mode, state.companions = outer
