@@ -1,7 +1,6 @@
 """Lists the operators that are over 2× slower than in the real MXNet 1.9.1: imperative calls, one thread, CPU time."""
 
 import argparse
-import fnmatch
 import json
 import math
 import os
@@ -11,12 +10,8 @@ import sys
 from contextlib import closing
 from pathlib import Path
 
-import operator_cases_networks  # noqa: F401  (each of these adds its cases)
-import operator_cases_numpy  # noqa: F401
-import operator_cases_tensors  # noqa: F401
-import operator_cases_training  # noqa: F401
-from operator_cases import CASES, Case
-
+from glueball.cli.opperf import calls, timing
+from glueball.cli.opperf.cases import CASES, Case
 from glueball.ops import OPERATORS
 
 # MXNet's engine must run in the calling thread: the CPU clock lags for a thread that is still running elsewhere.
@@ -40,7 +35,7 @@ class Worker:
             environment = os.environ | ONE_THREAD
             if self.python != sys.executable:
                 environment.pop("PYTHONPATH", None)
-            command = [self.python, "-W", "ignore", str(Path(__file__).with_name("operator_worker.py"))]
+            command = [self.python, "-W", "ignore", str(Path(__file__).with_name("operator_worker.py")), calls.__file__]
             pipe = subprocess.PIPE
             self.process = subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True, env=environment)
         print(json.dumps(case._asdict()), file=self.process.stdin, flush=True)
@@ -80,7 +75,7 @@ def compare(cases: list[Case], reference: str, notes: dict[str, list[str]]) -> l
 
 def print_table(timings: list[tuple[Case, float, float]], least_ratio: float) -> None:
     print("| Operator | Inputs | Glueball, ms | MXNet 1.9.1, ms | Slower by |\n|---|---|--:|--:|--:|")
-    for case, ours, theirs in sorted(timings, key=lambda timing: timing[2] / timing[1]):
+    for case, ours, theirs in sorted(timings, key=lambda row: row[2] / row[1]):
         if ours > least_ratio * theirs:
             print(f"| {case.title} | {case.shapes} | {ours * 1e3:.2f} | {theirs * 1e3:.2f} | {ours / theirs:.1f}× |")
     ratios = [ours / theirs for _, ours, theirs in timings]
@@ -97,10 +92,7 @@ def main() -> None:
     parser.add_argument("--reference", required=True, help="a Python that has the real MXNet 1.9.1")
     parser.add_argument("--all", action="store_true", help="list every case, not only the slow ones")
     arguments = parser.parse_args()
-    operators = set(OPERATORS.values()) if not arguments.names else set()
-    for pattern in arguments.names:
-        matches = fnmatch.filter(OPERATORS, pattern) or parser.error(f"there is no operator {pattern}")
-        operators |= {OPERATORS[name] for name in matches}
+    operators = set(timing.operators_matching(arguments.names))
     cases = [case for case in CASES if OPERATORS[case.operator] in operators]
     uncovered = operators - {OPERATORS[case.operator] for case in cases}
     notes = {"Without a case": sorted(f"`{operator.name}`" for operator in uncovered)} if uncovered else {}

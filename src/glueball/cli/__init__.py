@@ -4,10 +4,10 @@ import argparse
 import sys
 from collections.abc import Sequence
 
-from glueball.cli import im2rec, run
+from glueball.cli import im2rec, opperf, run
 from glueball.core.errors import MXNetError
 
-_COMMANDS = {"run": run, "im2rec": im2rec}
+_COMMANDS = {"run": run, "im2rec": im2rec, "opperf": opperf}
 _INTERRUPTED = 130  # as shells report Ctrl-C
 
 

@@ -1,6 +1,6 @@
 """Cases for the operators behind `mx.np` and `npx`."""
 
-from operator_cases import MAPS, MATRIX, Input, between, case, literal, remaining_in, whole
+from glueball.cli.opperf.cases import MAPS, MATRIX, Input, between, case, literal, remaining_in, whole
 
 M, ROWS, LONG = MATRIX, (512,), 1 << 18
 INTEGERS, MASK = whole(1000, M, "int32", low=1), whole(2, M, "bool")

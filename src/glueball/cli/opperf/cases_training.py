@@ -1,7 +1,6 @@
 """Cases for optimizer updates, samplers and densities."""
 
-from operator_cases import MATRIX, Input, between, case, literal, remaining_in, whole
-
+from glueball.cli.opperf.cases import MATRIX, Input, between, case, literal, remaining_in, whole
 from glueball.ops.record import REQUIRED
 
 M, HALF, ONE = MATRIX, between(0.1, 0.9, MATRIX, "float16"), literal(1)

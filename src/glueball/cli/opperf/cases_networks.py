@@ -1,6 +1,6 @@
 """Cases for the layers of networks, and for `nd.contrib`."""
 
-from operator_cases import MAPS, MATRIX, TOKENS, Input, between, case, literal, whole
+from glueball.cli.opperf.cases import MAPS, MATRIX, TOKENS, Input, between, case, literal, whole
 
 M, CHANNELS, LOGITS, SMALL_MAPS = MATRIX, (64,), (256, 1000), (2, 32, 28, 28)
 THREE = {"kernel": (3, 3), "pad": (1, 1)}

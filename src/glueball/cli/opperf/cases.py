@@ -1,4 +1,4 @@
-"""What a case of the operator benchmark is. Cases are plain data, so that both sides make the very same call."""
+"""What a case is. Cases are plain data, so that the benchmarks can make the very same call on the real MXNet."""
 
 from typing import Any, NamedTuple
 
@@ -10,7 +10,7 @@ TOKENS = (8, 128, 512)
 
 
 class Input(NamedTuple):
-    filling: str  # a function of operator_worker.py
+    filling: str  # a function of calls.py
     shape: tuple[int, ...]
     arguments: tuple[Any, ...] = ()
     dtype: str = "float32"

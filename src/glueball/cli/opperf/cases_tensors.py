@@ -1,6 +1,6 @@
 """Cases for the tensor operators of `nd`, `nd.linalg` and `nd.image`."""
 
-from operator_cases import MAPS, MATRIX, TOKENS, Input, between, case, remaining_in, whole
+from glueball.cli.opperf.cases import MAPS, MATRIX, TOKENS, Input, between, case, remaining_in, whole
 
 M, ROWS, LOGITS = MATRIX, (512,), (256, 1000)
 
