@@ -2,11 +2,14 @@ PYTHON ?= python3
 BIN := .venv/bin
 # The real MXNet 1.9.1, for the benchmarks. It needs Python 3.11 or older.
 REFERENCE ?= build/reference/bin/python
+# PyTorch, ONNX Runtime and JAX, and the folder that keeps what they compile.
+PEERS ?= build/peers/bin/python
+PEER_CACHE ?= build/peer-cache
 
 # Test processes already fill the cores, so each gets one thread. The tests of threading set their own.
 PYTEST := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest -q -n auto
 
-.PHONY: run test test-routes test-downstream downstream-fixtures lint bench
+.PHONY: run test test-routes test-downstream downstream-fixtures lint bench bench-more
 
 run: .venv/examples.installed
 	$(BIN)/python examples/train_digits.py
@@ -34,8 +37,12 @@ lint: .venv/dev.installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: .venv/examples.installed $(REFERENCE)
-	$(BIN)/python benchmarks/run.py --reference $(REFERENCE)
+# PARTS="usual cold" runs only those; `benchmarks/run.py --help` lists them.
+bench: .venv/examples.installed $(REFERENCE) $(PEERS)
+	$(BIN)/python benchmarks/run.py --reference $(REFERENCE) --peers $(PEERS) --cache $(PEER_CACHE) $(PARTS)
+	$(BIN)/python benchmarks/report.py
+
+bench-more: .venv/examples.installed $(REFERENCE)
 	$(BIN)/python benchmarks/compile_time.py
 	$(BIN)/python benchmarks/footprint.py --reference $(REFERENCE)
 	$(BIN)/python benchmarks/operators.py --reference $(REFERENCE)
@@ -63,3 +70,7 @@ build/downstream-reference/installed: $(wildcard tests/downstream/*.txt)
 		"opencv-python-headless<4.11" -r tests/downstream/requirements.txt
 	$(@D)/bin/pip install --quiet --no-compile --no-deps -r tests/downstream/libraries.txt
 	touch $@
+
+build/peers/bin/python:
+	$(PYTHON) -m venv build/peers
+	$@ -m pip install --quiet torch==2.13.0 numpy onnx onnxruntime jax || (rm -r build/peers && false)
