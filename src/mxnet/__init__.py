@@ -5,7 +5,7 @@ import importlib.util
 import os as _os
 from typing import Any
 
-from mxnet import _api, attribute, autograd, base, context, device, name, ndarray, random, symbol, util
+from mxnet import _api, _launcher, attribute, autograd, base, context, device, name, ndarray, random, symbol, util
 from mxnet import ndarray as nd
 from mxnet import random as rnd
 from mxnet import symbol as sym
@@ -28,6 +28,7 @@ from mxnet.util import (
     use_np_shape,
 )
 
+_launcher.report_early_faults()
 _accept_device(nd, nd.random, nd.sparse, nd.contrib, random, sym, sym.random, sym.Symbol)
 
 __version__ = _api.VERSION

@@ -99,9 +99,13 @@ class AsynchronousStore(DistributedStore):
                 if self._closing.is_set():
                     return
                 request = self._comm.recv(source=status.source, tag=_REQUEST)
-                patiently(self._comm.isend(self._outcome(request), status.source, _REPLY).Test)
+                self._reply(status.source, self._outcome(request))
         except BaseException:  # without this thread, the other ranks would wait for ever
             self._job.abort(*sys.exc_info())
+
+    def _reply(self, rank: int, outcome: Any) -> None:
+        sending = self._comm.isend(outcome, rank, _REPLY)
+        patiently(lambda: sending.test()[0])
 
     def _outcome(self, request: tuple[Any, ...]) -> Any:
         try:
