@@ -20,6 +20,7 @@ from glueball.graph.lowering import lower
 from glueball.graph.node import Entry, Node, post_order
 from glueball.graph.rewrites import merge_equal_nodes, rewrite
 from glueball.ops.context import Mode, Trace
+from glueball.runtime import postponed
 from glueball.runtime.array import Array
 from glueball.runtime.backward import backward
 from glueball.runtime.compiled_graph import CompiledGraph
@@ -177,7 +178,8 @@ class Executor:
                 results = self._stepwise_graph.run_stepwise(arrays, NDArray, self._monitor, device)
             else:
                 results = self._graph(arrays, NDArray, None if recording else self.outputs, device)
-        self._keep(results)
+        if not (postponed.tasks and postponed.later(lambda: self._keep(results), results, self.outputs)):
+            self._keep(results)
         self._recorded, self._has_run = results if recording else None, True
         return self.outputs
 

@@ -120,9 +120,9 @@ def test_bad_input_is_refused_by_name(name, shapes, attrs, cause):
         getattr(mx.nd, name)(*map(mx.nd.zeros, shapes), **attrs)
 
 
-def test_training_with_statistics_from_several_devices_is_refused():
-    with mx.autograd.train_mode(), pytest.raises(MXNetError, match="among 2 devices"):
-        mx.nd.contrib.SyncBatchNorm(mx.nd.ones(IMAGES), *[mx.nd.ones(6)] * 4, ndev=2, key="layer")
+def test_training_with_statistics_from_no_device_is_refused():
+    with mx.autograd.train_mode(), pytest.raises(MXNetError, match="at least 1"):
+        mx.nd.contrib.SyncBatchNorm(mx.nd.ones(IMAGES), *[mx.nd.ones(6)] * 4, ndev=0, key="layer")
 
 
 EMPTY = [

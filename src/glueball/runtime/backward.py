@@ -1,11 +1,13 @@
 """The backward pass over the tape."""
 
 from collections.abc import Sequence
+from functools import partial
 from operator import attrgetter
 from typing import Any
 
 from glueball.core import primitives as p
 from glueball.core.errors import MXNetError
+from glueball.runtime import joint_backward, postponed
 from glueball.runtime.array import Array, SparseRows, Spec, owners_of
 from glueball.runtime.dispatch import run_function
 from glueball.runtime.state import set_training, state
@@ -24,6 +26,14 @@ def backward(
     train_mode: bool = True,
 ) -> list[Array]:
     """Deliver the heads' gradients to every leaf, or return them for `variables` and leave the leaves alone."""
+    if postponed.has_promised and variables is None:
+        options: Any = {"retain_graph": retain_graph, "create_graph": create_graph, "train_mode": train_mode}
+        joined = joint_backward.joined(heads, head_gradients, partial(backward, heads, head_gradients, **options))
+        if joined is None:
+            return []
+        heads, head_gradients = joined
+    elif postponed.tasks:
+        postponed.require_ready(*heads)
     outer = state.recording, state.mode
     state.recording = create_graph
     set_training(train_mode)
@@ -76,6 +86,8 @@ class _Sweep:
                 self.read.update(owners_of(step.inputs))
                 pending.extend(filter(None, step.sources))
         self.steps = sorted(seen, key=attrgetter("serial"), reverse=True)
+        if postponed.has_promised and postponed.Promise in map(type, seen):
+            self.steps = joint_backward.latest_first(seen)
 
     def entry_of_variable(self, index: int, variable: Array) -> Any:
         if variable._entry is None:

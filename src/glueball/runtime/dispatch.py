@@ -1,7 +1,7 @@
 """Imperative calls: one lookup from an operator's signature to the program that runs it."""
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
@@ -12,8 +12,10 @@ from glueball.core.tensor import Tensor, placeholder
 from glueball.graph.lowering import Deferred
 from glueball.ops import Attributes, Operator
 from glueball.ops.context import Trace
+from glueball.ops.nn.shared_statistics import spans_devices
 from glueball.runtime.array import UNSTAMPED, Array, spec_of
 from glueball.runtime.cache import Cache
+from glueball.runtime.postponed import tasks as waiting
 from glueball.runtime.program import Program
 from glueball.runtime.state import state
 from glueball.runtime.transfer import require_reachable
@@ -91,7 +93,7 @@ def invoke(
 def invoke_pair(call: Call, a: Array, b: Array, cls: type[A]) -> A:
     """`invoke` for `a + b` and its like, where going through the general lists would take longer than the sum."""
     program = _programs.get((call, state.mode, None, a._spec, b._spec))
-    if program is None or program.plain is None or state.recording or state.recorder is not None:
+    if program is None or program.plain is None or state.recording or state.recorder is not None or waiting:
         return invoke(call, (a, b), (), cls)[0]
     result = object.__new__(cls)  # as `_new` does, whose call would add a tenth
     [result._data], [result._spec] = program.plain((a._data, b._data)), program.specs
@@ -104,13 +106,18 @@ def invoke_with_number(call: Call, a: Array, number: float, cls: type[A]) -> A:
     """Likewise for `a * 2`."""
     scalar = np.array(number, float64 if type(number) is float else int64)
     program = _programs.get((call, state.mode, None, a._spec))
-    if program is None or program.plain is None or state.recording or state.recorder is not None:
+    if program is None or program.plain is None or state.recording or state.recorder is not None or waiting:
         return invoke(call, (a,), (scalar,), cls)[0]
     return cls._new(program.plain((a._data, scalar))[0], program.specs[0])
 
 
 def trace_call(call: Call, inputs: Sequence[Array], device: Device | None, extents: Sequence[int] = ()) -> Program:
     operator, trace = call.operator, Trace(state.mode)
+    if state.mode.training and spans_devices(operator.name, call.attributes):
+        from glueball.runtime.shared_norm import SharedNorm  # it runs functions, and so imports this module
+
+        alone = trace_call(Call(operator, call.given | {"ndev": 1}), inputs, device)
+        return cast(Program, SharedNorm(call.attributes, alone))
     pending = list(reversed(extents))
     trace.next_free_extent = lambda: pending.pop() if pending else 0
     device = device or (inputs[0]._spec.device if inputs else CPU)

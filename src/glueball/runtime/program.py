@@ -10,7 +10,7 @@ from glueball.core.errors import MXNetError
 from glueball.core.graph import Graph
 from glueball.core.tensor import Tensor
 from glueball.graph.lowering import Deferred
-from glueball.runtime import keys
+from glueball.runtime import keys, postponed
 from glueball.runtime.array import Array, Spec, data_of, owners_of
 from glueball.runtime.cache import Cache
 from glueball.runtime.derivative import Derivative
@@ -87,6 +87,8 @@ class Program:
         self, inputs: Sequence[Array], scalars: Sequence[Data], cls: type[A], out: Sequence[A] | None = None
     ) -> list[A]:
         """The results as new arrays of class `cls`, or written to `out`. Recorded if autograd is recording."""
+        if postponed.tasks and (promised := self._postponed(inputs, scalars, cls, out)) is not None:
+            return promised
         data = [*map(data_of, inputs), *scalars]
         if self.is_random:
             data.append(keys.next_key(self.device))
@@ -105,6 +107,12 @@ class Program:
             self.plain = run
         results = run(data)
         return [cls._new(results[0], self.specs[0])] if len(results) == 1 else list(map(cls._new, results, self.specs))
+
+    def _postponed(
+        self, inputs: Sequence[Array], scalars: Sequence[Data], cls: type[A], out: Sequence[A] | None
+    ) -> list[A] | None:
+        updated = [inputs[position] for position in self.updates]
+        return postponed.later_call(lambda: self(inputs, scalars, cls, out), inputs, self.specs, cls, out, updated)
 
     def _stamper(self, inputs: Sequence[Array]) -> Callable[[], Any]:
         return lambda: [inputs[position]._stamp() for position in self.stable]

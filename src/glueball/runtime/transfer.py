@@ -5,7 +5,8 @@ from typing import Any, TypeVar
 
 from glueball.backends import Device, backend_for
 from glueball.core.errors import MXNetError
-from glueball.runtime.array import Array
+from glueball.runtime import postponed
+from glueball.runtime.array import Array, Spec
 from glueball.runtime.state import state
 from glueball.runtime.tape import Step, live_entry
 
@@ -28,6 +29,10 @@ def require_reachable(arrays: Sequence[Array], device: Device, label: str) -> No
 
 def transfer(array: Array, device: Device, cls: type[A]) -> A:
     """A copy on `device`, recorded if autograd is recording."""
+    if postponed.tasks:
+        spec = Spec.of(array._spec.shape, array._spec.dtype, device)
+        if promised := postponed.later_call(lambda: [transfer(array, device, cls)], [array], [spec], cls):
+            return promised[0]
     copy = cls._empty(array._spec.shape, array._spec.dtype, device)
     copy._data[...] = array._data
     if state.recording and (source := live_entry(array)):

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from glueball.formats.files import Path, local_path, reading, replacing
+from glueball.runtime import postponed
 from glueball.runtime.tape import leaf_of
 from mxnet import autograd
 from mxnet.base import MXNetError
@@ -201,6 +202,8 @@ class Trainer:
         self._apply(self._due(ignore_stale_grad))
 
     def _due(self, ignore_stale_grad: bool) -> list[Due]:
+        if postponed.tasks and len(self._contexts) > 1:
+            postponed.require_ready()
         due: list[Due] = []
         for index, parameter in enumerate(self._params):
             if parameter.grad_req == "null":

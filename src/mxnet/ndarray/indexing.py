@@ -7,6 +7,7 @@ import numpy as np
 from glueball.backends import CPU
 from glueball.core.dtypes import convert, int64
 from glueball.core.errors import IndexOutOfRange, InvalidValue, MXNetError
+from glueball.runtime import postponed
 from glueball.runtime.array import Array
 from glueball.runtime.program import IN_PLACE_WHILE_RECORDING
 from glueball.runtime.state import state
@@ -52,7 +53,7 @@ def read(array: A, key: Any) -> A:
         return array
     items = parse_key(key, array._numpy_semantics)
     is_basic = not any(map(is_array, items))
-    if is_tracked(array) or (not is_basic and _is_beyond_numpy(array)):
+    if is_tracked(array) or postponed.is_waiting(array) or (not is_basic and _is_beyond_numpy(array)):
         with np_shape(_has_scalars(array)):
             result = traced_indexing.read(array, items)
         if is_basic and state.recorder is None:
@@ -90,6 +91,8 @@ def write(array: "NDArray", key: Any, value: Any) -> None:
             "autograd cannot follow a value into part of an array; build the array with concat, stack or where. "
             "Inplace operations (+=, -=, x[:]=, etc) are not supported when recording with autograd"
         )
+    if postponed.tasks:
+        postponed.require_ready(array, *[value] if isinstance(value, Array) else ())
     values = value._data if isinstance(value, Array) else _as_values(value)
     try:
         with np.errstate(all="ignore"):

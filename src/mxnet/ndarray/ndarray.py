@@ -15,6 +15,7 @@ from glueball.formats import params
 from glueball.ops import OPERATORS
 from glueball.ops.attributes import parse_number
 from glueball.ops.tensor.shapes import resolve_codes
+from glueball.runtime import postponed
 from glueball.runtime.array import UNSTAMPED, Array, Spec
 from glueball.runtime.backward import backward
 from glueball.runtime.dispatch import invoke, invoke_pair, invoke_with_number, prepare
@@ -182,7 +183,7 @@ class NDArray(Array):
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         if copy is False:
             raise ValueError("an NDArray converts to NumPy only by copying")
-        return np.array(self._data, dtype)
+        return np.array(self._computed(), dtype)
 
     def __dlpack__(self, **options: Any) -> Any:
         self._share()
@@ -225,15 +226,21 @@ class NDArray(Array):
     def __setitem__(self, key: Any, value: Any) -> None:
         indexing.write(self, key, value)
 
+    def _computed(self) -> Any:
+        """`_data`, for reading: after a SyncBatchNorm it may wait for other devices."""
+        if postponed.tasks:
+            postponed.require_ready(self)
+        return self._data
+
     def asnumpy(self) -> np.ndarray:
         """A NumPy copy."""
-        return np.array(self._data, order="C")
+        return np.array(self._computed(), order="C")
 
     def asscalar(self) -> Any:
         """The only element, as a NumPy scalar."""
         if self.size != 1:
             raise ValueError(f"only an array of one element is a scalar, and this one has shape {self.shape}")
-        return np.asarray(self._data).reshape(1)[0]
+        return np.asarray(self._computed()).reshape(1)[0]
 
     def wait_to_read(self) -> None:
         """Wait until the array is computed. On the CPU it always is."""

@@ -165,9 +165,10 @@ def sync_batch_norm(
     ndev: int = 1,
     key: str,
 ) -> Updated:
-    """`BatchNorm_v1` over the batches of the `ndev` devices that share `key`. Training supports one device only."""
-    needs_others = ndev != 1 and context.is_training() and not use_global_stats
-    require(not needs_others, f"statistics cannot be shared among {ndev} devices; train on one, with ndev=1")
+    """`BatchNorm_v1` over the batches of the `ndev` devices that share `key`, once all have called it."""
+    if context.is_training() and not use_global_stats:  # the runtime brings several devices together itself
+        require(ndev >= 1, f"ndev must be at least 1, not {ndev}")
+        require(ndev == 1, f"statistics cannot be shared among {ndev} devices inside a loop, a branch or one plan")
     spread = (lambda variance: variance) if output_mean_var else None
     inputs = (data, gamma, beta, moving_mean, moving_var)
     return _normalize(inputs, 1, eps, momentum, fix_gamma, use_global_stats, spread)
