@@ -5,12 +5,9 @@ import pytest
 
 import glueball
 import mxnet as mx
-from glueball.backends.cpu.onednn.library import library
 from mxnet.gluon import nn
 from support.blocks import Formula, run_on
 from support.routes import forced_route
-
-needs_onednn = pytest.mark.skipif(library() is None, reason="runs on oneDNN")
 
 
 def kinds_of(function, *shapes):
@@ -121,7 +118,6 @@ class Residual(mx.gluon.HybridBlock):
         return F.relu(self.second(hidden) + hidden)
 
 
-@needs_onednn
 def test_bias_norm_activation_and_residual_ride_on_convolutions():
     net = Residual()
     net.initialize()
@@ -130,16 +126,15 @@ def test_bias_norm_activation_and_residual_ride_on_convolutions():
         ["Convolution", "BatchNorm", "relu"],
         ["Convolution", "elemwise_add", "relu"],
     ]
-    assert [step.kind for step in steps] == ["fused", "library", "library", "fused"]  # to channels-last and back
+    assert [step.kind for step in steps] == ["fused", "library"] * 2 + ["fused"]  # padding; back to planes
 
 
-@needs_onednn
-def test_resnet_is_library_calls_between_one_transpose_and_the_pooling(monkeypatch):
-    monkeypatch.setattr("glueball.compiler.winograd.WORTHWHILE", 0)
+def test_resnet_is_library_calls_and_padding(monkeypatch):
+    monkeypatch.setattr("glueball.backends.cpu.routines.winograd.WORTHWHILE", 0)
     net = mx.gluon.model_zoo.vision.resnet18_v1()
     net.initialize()
     kinds = [step.kind for step in glueball.explain(net, mx.nd.ones((1, 3, 64, 64))).steps]
-    assert (kinds.count("library"), kinds.count("fused"), kinds.count("host")) == (22, 2, 0)
+    assert (kinds.count("library"), kinds.count("fused"), kinds.count("host")) == (22, 18, 0)
 
 
 def test_a_residual_that_is_read_later_is_not_overwritten():
@@ -148,7 +143,7 @@ def test_a_residual_that_is_read_later_is_not_overwritten():
         total = F.Convolution(F.tanh(hidden), w, kernel=(1, 1), num_filter=8, no_bias=True) + hidden
         return total * hidden
 
-    assert kinds_of(block, (2, 8, 5, 5), (8, 8, 1, 1)).count("library" if library() else "host") >= 2
+    assert kinds_of(block, (2, 8, 5, 5), (8, 8, 1, 1)).count("library") >= 2
 
 
 def test_the_report_is_a_table_and_says_when_a_call_is_interpreted():

@@ -7,7 +7,7 @@ import pytest
 
 import glueball
 import mxnet as mx
-from glueball.compiler import winograd
+from glueball.backends.cpu.routines import winograd
 from support.blocks import run_on
 from support.routes import forced_route
 
@@ -83,12 +83,12 @@ def test_a_relu_on_a_library_call_treats_every_value_as_the_interpreter_does(val
 
 
 @pytest.mark.parametrize("tile", [2, 4])
-@pytest.mark.parametrize(("batch", "space", "pad"), [(1, (14, 9), 1), (3, (7, 8), 0), (2, (5, 3), 2), (5, (1, 1), 1)])
+@pytest.mark.parametrize(("batch", "space", "pad"), [(1, (14, 9), 1), (3, (7, 8), 0), (2, (5, 3), 3), (5, (1, 1), 1)])
 def test_winograd(monkeypatch, tile, batch, space, pad):
     def layer(F, x, w, b):
         return F.Convolution(x, w, b, kernel=(3, 3), pad=(pad, pad), num_filter=21)
 
-    monkeypatch.setattr(winograd, "_tile_size", lambda node, fixed: tile if "window" in node.params else None)
+    monkeypatch.setattr(winograd, "tile_for", lambda node, has_fixed_weight: tile)
     assert_routes_agree(layer, (batch, 37, *space), (21, 37, 3, 3), (21,))
 
 
@@ -99,5 +99,5 @@ def test_a_wide_layer_takes_winograd_and_stays_accurate():
         want = net(x).asnumpy()
     with forced_route("always"):
         net.hybridize()
-        assert "tiling" in str(glueball.explain(net, x))
+        assert "winograd" in str(glueball.explain(net, x))
         np.testing.assert_allclose(net(x).asnumpy(), want, rtol=0, atol=5e-6 * np.abs(want).max())

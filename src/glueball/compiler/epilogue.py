@@ -1,5 +1,6 @@
 """Library calls take on what follows them: a scale per channel, a bias, a residual and a ReLU."""
 
+import math
 from collections.abc import Collection
 from typing import NamedTuple
 
@@ -7,7 +8,8 @@ from glueball.compiler.target import Target
 from glueball.core import primitives as p
 from glueball.core.graph import Graph
 from glueball.core.primitives import elementwise as e
-from glueball.core.primitives.convolution import CONVOLUTION
+from glueball.core.primitives.convolution import CONVOLUTION, CONVOLUTION_DATA_GRADIENT
+from glueball.core.primitives.leaves import value_of
 from glueball.core.primitives.matmul import MATMUL
 from glueball.core.primitives.movement import TRANSPOSE
 from glueball.core.tensor import Origin, Primitive, Tensor
@@ -20,6 +22,7 @@ class Epilogue(NamedTuple):
     residual: bool = False
     relu: bool = False
     origins: tuple[Origin | None, ...] = ()
+    ceiling: float = math.inf  # of the ReLU
 
 
 def epilogue_of(node: Tensor) -> Epilogue:
@@ -34,10 +37,11 @@ class _Call(NamedTuple):
     residual: Tensor | None = None
     relu: bool = False
     origins: tuple[Origin | None, ...] = ()
+    ceiling: float = math.inf
 
     @property
     def channel_axis(self) -> int:
-        return 1 if self.base.primitive is CONVOLUTION else self.base.ndim - 1
+        return self.base.ndim - 1 if self.base.primitive is MATMUL else 1
 
     def per_channel(self, x: Tensor) -> Tensor | None:
         """`x` as a vector, if it varies along the channels alone."""
@@ -47,23 +51,28 @@ class _Call(NamedTuple):
 
     def node(self) -> Tensor:
         extras = [x for x in (self.bias, self.residual) if x is not None]
-        epilogue = Epilogue(self.bias is not None, self.residual is not None, self.relu, self.origins)
+        epilogue = Epilogue(self.bias is not None, self.residual is not None, self.relu, self.origins, self.ceiling)
         params = self.base.params | {"epilogue": epilogue}
         node = Tensor(self.base.primitive, (self.base.inputs[0], self.weight, *extras), params, *self.base.type)
         node.origin = self.base.origin
         return node
 
 
-def attach_epilogues(graph: Graph, fixed: Collection[Tensor], target: Target) -> Graph:
-    """`fixed` are the tensors that rarely change. Only then is scaling the weights cheaper than scaling the result."""
+def attach_epilogues(graph: Graph, fixed: Collection[Tensor], target: Target, is_generated: bool = False) -> Graph:
+    """`fixed` are the tensors that rarely change. Only then is scaling the weights cheaper than scaling the result.
+
+    Code that `is_generated`, unlike a library's, can also clip, and has epilogues on transposed convolutions.
+    """
     open_calls: dict[Tensor, _Call] = {}  # by their node in the old graph, if nothing else reads it
 
     def rule(node: Tensor, inputs: list[Tensor]) -> Tensor | None:
         call = None
-        if node.primitive in (CONVOLUTION, MATMUL) and target.has_library_call(node):
+        if target.has_library_call(node) and _takes_epilogue(node, is_generated):
             call = _Call(node.with_inputs(inputs), inputs[1], node.inputs[1] in fixed)
         elif node.primitive is e.relu and node.inputs[0] in open_calls:
             call = open_calls[node.inputs[0]]._replace(relu=True)
+        elif is_generated and node.primitive in (e.maximum, e.minimum) and node.inputs[0] in open_calls:
+            call = _clip(open_calls[node.inputs[0]], node)
         elif node.primitive in (e.add, e.subtract, e.multiply) and node.inputs[0] is not node.inputs[1]:
             # Of two calls, the later takes the sum: the other's result is ready by then.
             for side in sorted((0,) if node.primitive is e.subtract else (0, 1), key=lambda i: -node.inputs[i].serial):
@@ -75,15 +84,30 @@ def attach_epilogues(graph: Graph, fixed: Collection[Tensor], target: Target) ->
         if call is None:
             return None
         call = call._replace(origins=(*call.origins, node.origin))
-        if len(graph.readers[node]) == 1 and not call.relu:
+        if len(graph.readers[node]) == 1:
             open_calls[node] = call
         return call.node()
 
     return graph.rewrite(rule)
 
 
+def _takes_epilogue(node: Tensor, is_generated: bool) -> bool:
+    if node.primitive is CONVOLUTION_DATA_GRADIENT:
+        return is_generated and node.params["groups"] == 1
+    return node.primitive in (CONVOLUTION, MATMUL)
+
+
+def _clip(call: _Call, node: Tensor) -> _Call | None:
+    bound = None if node.inputs[1].shape else value_of(node.inputs[1])
+    if bound is None:
+        return None
+    if node.primitive is e.maximum:
+        return call._replace(relu=True) if bound == 0 else None
+    return call._replace(ceiling=min(call.ceiling, float(bound))) if call.relu and bound > 0 else None
+
+
 def _extend(call: _Call, primitive: Primitive, other: Tensor, other_is_fixed: bool) -> _Call | None:
-    if call.residual is not None:
+    if call.residual is not None or call.relu:
         return None
     vector = call.per_channel(other)
     if vector is None:
@@ -94,7 +118,8 @@ def _extend(call: _Call, primitive: Primitive, other: Tensor, other_is_fixed: bo
         return call._replace(bias=-vector if call.bias is None else call.bias - vector)
     if not (call.weight_is_fixed and other_is_fixed):
         return None
-    by_filter = p.reshape(vector, (-1, *[1] * (call.weight.ndim - 1))) if call.base.primitive is CONVOLUTION else vector
+    trailing = {CONVOLUTION: call.weight.ndim - 1, CONVOLUTION_DATA_GRADIENT: call.weight.ndim - 2, MATMUL: 0}
+    by_filter = p.reshape(vector, (-1, *[1] * trailing[call.base.primitive]))
     return call._replace(weight=call.weight * by_filter, bias=None if call.bias is None else call.bias * vector)
 
 

@@ -60,7 +60,7 @@ class _Transforms(NamedTuple):
 
 
 @functools.cache
-def _transforms(tile: int) -> _Transforms:
+def transforms(tile: int) -> _Transforms:
     """Toom-Cook: evaluate two polynomials at the points, and interpolate their product with Lagrange's basis."""
     points = np.array(POINTS[tile], float)
     others = [np.delete(points, index) for index in range(len(points))]
@@ -134,18 +134,18 @@ def _at_points(x: Tensor, matrix: np.ndarray, before: Ints, tile: int, grid: Int
 
 
 def _filters_at_points(weight: Tensor, tile: int) -> Tensor:
-    return _at_points(weight, _transforms(tile).weight, (0, 0), 3, (1, 1))
+    return _at_points(weight, transforms(tile).weight, (0, 0), 3, (1, 1))
 
 
 def _convolve(x: Tensor, filters: Tensor, before: Ints, shape: Ints, tile: int) -> Tensor:
-    transforms, grid = _transforms(tile), _grid(shape[2:], tile)
-    products = p.matmul(_at_points(x, transforms.data, before, tile, grid), filters)
-    whole = TO_TILES.bind(products, matrix=_frozen(transforms.result.T), step=tile, grid=grid)
+    matrices, grid = transforms(tile), _grid(shape[2:], tile)
+    products = p.matmul(_at_points(x, matrices.data, before, tile, grid), filters)
+    whole = TO_TILES.bind(products, matrix=_frozen(matrices.result.T), step=tile, grid=grid)
     return p.strided_slice(whole, (0,) * 4, shape, (1,) * 4)
 
 
 def _weight_gradient(x: Tensor, g: Tensor, before: Ints, tile: int) -> Tensor:
-    transforms, grid = _transforms(tile), _grid(g.shape[2:], tile)
-    cotangents = _at_points(g, transforms.result, (0, 0), tile, grid)
-    products = p.matmul(p.swap_axes(cotangents, 1, 2), _at_points(x, transforms.data, before, tile, grid))
-    return TO_TILES.bind(products, matrix=_frozen(transforms.weight.T), step=3, grid=(1, 1))
+    matrices, grid = transforms(tile), _grid(g.shape[2:], tile)
+    cotangents = _at_points(g, matrices.result, (0, 0), tile, grid)
+    products = p.matmul(p.swap_axes(cotangents, 1, 2), _at_points(x, matrices.data, before, tile, grid))
+    return TO_TILES.bind(products, matrix=_frozen(matrices.weight.T), step=3, grid=(1, 1))

@@ -48,13 +48,13 @@ def target_machine(triple: str | None = None) -> Any:
     """For this processor; or, given a triple, for the baseline of another."""
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
-    cpu, features = ("", "") if triple else _host()
+    cpu, features = ("", "") if triple else host_processor()
     target = llvm.Target.from_triple(triple or llvm.get_process_triple())
     return target.create_target_machine(cpu, features, opt=2, reloc="pic", codemodel="default", jit=triple is None)
 
 
 @functools.cache
-def _host() -> tuple[str, str]:
+def host_processor() -> tuple[str, str]:
     try:
         return llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
     except RuntimeError:  # LLVM cannot read the features on every platform
@@ -69,7 +69,7 @@ def _engine() -> tuple[Any, Any]:
 @functools.cache
 def _environment() -> bytes:
     """All that decides a kernel's machine code besides the kernel: the processor, LLVM and the renderer itself."""
-    digest = hashlib.sha256(repr((llvm.get_process_triple(), _host(), llvmlite.__version__)).encode())
+    digest = hashlib.sha256(repr((llvm.get_process_triple(), host_processor(), llvmlite.__version__)).encode())
     for source in sorted(Path(__file__).parent.glob("*.py*")):
         digest.update(source.read_bytes())
     return digest.digest()

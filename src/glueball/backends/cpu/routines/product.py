@@ -1,0 +1,226 @@
+"""Plans products and dense convolutions: blocks that fit the caches, each thread's part, and the packing of weights."""
+
+import functools
+import itertools
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from glueball.backends.cpu.llvm.team import MOST_SHARES
+from glueball.backends.cpu.native import NativeCall
+from glueball.backends.cpu.routines import product_code
+from glueball.backends.cpu.routines.contractions import Contraction, Nest, Side, as_contractions, extent_of
+from glueball.backends.cpu.routines.packing_code import GROUP, Grain
+from glueball.backends.cpu.routines.product_code import CACHE_LINE, HEIGHT, IN_PLACE, Job, Part, panel_width
+from glueball.backends.cpu.routines.routine import Routine
+from glueball.backends.cpu.routines.tables import (
+    ALIGNMENT,
+    Axes,
+    Table,
+    address,
+    merged,
+    parts_of,
+    rounded_up,
+    staggered,
+)
+from glueball.backends.cpu.routines.writer import FLOAT, WORD, compiled, host_registers
+from glueball.compiler.epilogue import Epilogue, epilogue_of
+from glueball.compiler.plan import LibraryLaunch, View
+from glueball.compiler.strides import Order, Strides, channels_last, row_major
+from glueball.core.dtypes import float32
+from glueball.core.primitives.convolution import CONVOLUTION, CONVOLUTION_DATA_GRADIENT
+from glueball.core.tensor import Primitive, Tensor
+
+DEEPEST_BLOCK = 320
+BLOCK = 1 << 15  # elements; two blocks and a stream of rows fit a second-level cache of 512 KB
+LONGEST_CHUNK = 96  # rows
+FEW_CHANNELS = 8  # up to here, an image's planes are read where they are
+# Costs in multiplications.
+WORK_PER_THREAD = 1 << 17
+READING_COST = 4  # for each element of a factor that a thread reads in order
+PACKING_COST = 8
+MATRIX_COST = 4096  # for starting on one matrix of a batch
+
+
+def elements_in_panels(side: Side) -> int:
+    """The elements in one matrix's panels."""
+    depth = extent_of(side.depth)
+    return staggered(rounded_up(depth, block_depth_for(depth)) * rounded_up(extent_of(side.lanes), _panel()))
+
+
+def _panel_starts(sides: Sequence[Side]) -> list[int]:
+    return [*itertools.accumulate((extent_of(side.batch) * elements_in_panels(side) for side in sides), initial=0)]
+
+
+# A right factor as panels. Their layout depends on that factor alone, so all batch sizes share them.
+PANELS = Primitive("pack_panels", lambda factor, sides: ((_panel_starts(sides)[-1],), float32), None)
+
+
+def _panel() -> int:
+    return panel_width(host_registers())
+
+
+def block_depth_for(depth: int) -> int:
+    """It decides the order of the sums, so it depends on nothing but the depth."""
+    return max(depth, 1) if depth <= DEEPEST_BLOCK else rounded_up(parts_of(depth, parts_of(depth, DEEPEST_BLOCK)), 16)
+
+
+def product(node: Tensor, has_fixed_weight: bool) -> Tensor:
+    left, right, contractions = as_contractions(node)
+    if has_fixed_weight:
+        right = PRODUCT.node(PANELS.bind(right, sides=tuple(one.right for one in contractions)), [right])
+    inputs = [left, right, *node.inputs[2:]]
+    return PRODUCT.node(node, inputs, contractions=tuple(contractions), packed=has_fixed_weight)
+
+
+def _axes(nest: Nest, strides: Strides) -> Axes:
+    return merged((move.extent, move.step * strides[move.axis] * FLOAT) for move in reversed(nest))
+
+
+def _grain(side: Side, strides: Strides) -> Grain:
+    for nest, together, grain in ((side.lanes, GROUP, Grain.LANES), (side.depth, 4, Grain.DEPTH)):
+        (extent, stride), *others = _axes(nest, strides)
+        if stride == FLOAT and (not others or extent % together == 0):
+            return grain
+    return Grain.NONE
+
+
+def _cuts(extent: int, pieces: int, multiple: int) -> list[tuple[int, int]]:
+    units = parts_of(extent, multiple)
+    bounds = [min(units * piece // pieces * multiple, extent) for piece in range(pieces + 1)]
+    return [(begin, end) for begin, end in itertools.pairwise(bounds) if begin < end]
+
+
+@functools.lru_cache(4096)
+def _division(batch: int, rows: int, depth: int, columns: int, costs: tuple[int, int], threads: int) -> list[int]:
+    """Into how many pieces batch, rows and columns are cut, so that the largest part takes the least time."""
+    panel = _panel()
+
+    def time(pieces: Sequence[int]) -> int:
+        height, width = parts_of(rows, pieces[1]), rounded_up(parts_of(columns, pieces[2]), panel)
+        one_matrix = (depth + 8) * (height * width + height * costs[0] + width * costs[1]) + MATRIX_COST
+        return parts_of(batch, pieces[0]) * one_matrix
+
+    threads = max(1, min(threads, time([1, 1, 1]) // WORK_PER_THREAD, MOST_SHARES))
+    choices = ([a, b, threads // (a * b)] for a in range(threads, 0, -1) for b in range(threads // a, 0, -1))
+    return min(choices, key=time)
+
+
+class _Layout(NamedTuple):
+    """How one contraction is cut up."""
+
+    parts: list[Part]
+    fields: dict[str, int]  # of the `Job`
+    scratch: int
+
+
+def _layout(contraction: Contraction, left: Strides | None, right: Strides | None, threads: int) -> _Layout:
+    """Without `left`, the right factor is only packed. Without `right`, it has been."""
+    side, panel = contraction.right, _panel()
+    batch, depth, columns = map(extent_of, (side.batch, side.depth, side.lanes))
+    rows, block_depth = extent_of(contraction.left.lanes), block_depth_for(depth)
+    # Read in place, such a left factor would take a cache line for each element, again for each panel.
+    copies_left = left is not None and abs(_axes(contraction.left.depth, left)[0][1]) >= CACHE_LINE and columns > panel
+    costs = (PACKING_COST if copies_left else READING_COST, READING_COST if right is None else PACKING_COST)
+    pieces = _division(batch, rows, depth, columns, costs, threads)
+    cuts = list(map(_cuts, (batch, rows, columns), pieces, (1, GROUP if copies_left else 1, panel)))
+    height, width = (max(end - begin for begin, end in cut) for cut in cuts[1:])
+    block_width = rounded_up(parts_of(width, parts_of(width * block_depth, BLOCK)), panel)
+    chunk = rounded_up(parts_of(height, parts_of(height, LONGEST_CHUNK)), 4 * HEIGHT)
+    keeps_copy = copies_left and block_width < width
+    sizes = {
+        **dict.fromkeys(("left_steps", "right_steps", "copy_steps"), block_depth * WORD),
+        **dict.fromkeys(("left_addresses", "result_addresses"), chunk * WORD),
+        "right_addresses": block_width * WORD,
+        "spare_tile": (HEIGHT + 1) * panel * FLOAT,
+        "right_copy": block_width * block_depth * FLOAT * (right is not None),
+        "left_copy": ((height if keeps_copy else chunk) + panel) * block_depth * FLOAT * copies_left,
+    }
+    *starts, size = itertools.accumulate((rounded_up(size, ALIGNMENT) for size in sizes.values()), initial=0)
+    parts = [Part(*a, *b, *c, number * size) for number, (a, b, c) in enumerate(itertools.product(*cuts))]
+    fields = dict(
+        zip(sizes, starts),
+        depth=depth,
+        block_depth=block_depth,
+        block_width=block_width,
+        chunk=chunk,
+        padded_columns=rounded_up(columns, panel),
+        left_grain=_grain(contraction.left, left) if left is not None and copies_left else IN_PLACE,
+        right_grain=IN_PLACE if right is None else _grain(side, right),
+        left_copy_pitch=block_depth * FLOAT * keeps_copy,
+        only_packs=left is None,
+    )
+    return _Layout(parts, fields, len(parts) * size)
+
+
+def _layouts(node: Tensor, strides: Sequence[Strides], threads: int) -> list[tuple[Contraction, _Layout]]:
+    if node.primitive is PANELS:
+        nothing = Side((), (), ())
+        contractions = [Contraction(nothing, side, nothing) for side in node.params["sides"]]
+        return [(one, _layout(one, None, strides[0], threads)) for one in contractions]
+    right = None if node.params["packed"] else strides[1]
+    return [(one, _layout(one, strides[0], right, threads)) for one in node.params["contractions"]]
+
+
+def _table(
+    contraction: Contraction, layout: _Layout, epilogue: Epilogue, operands: Sequence[View], result: View, scratch: View
+) -> list[int]:
+    table, (left, right, *extras) = Table(Job._fields), operands
+    is_packed, columns = layout.fields["right_grain"] == IN_PLACE, extent_of(contraction.right.lanes)
+
+    def nests(side: Side, view: View, count: int = 3) -> list[int]:
+        return [table.add_axes(_axes(nest, view.strides)) for nest in side[:count]]
+
+    batch = extent_of(contraction.right.batch)
+    panels = [table.add_axes([(batch, elements_in_panels(contraction.right) * FLOAT)])] * 3
+    # The batch of a convolution is its groups, and each has a bias of its own.
+    grouped = epilogue.bias and extras[0].shape[0] > columns
+    head = Job(
+        *address(left, contraction.left.start),
+        *address(right, () if is_packed else contraction.right.start),
+        *address(result, contraction.result.start),
+        *address(extras[0] if epilogue.bias else result),
+        *address(scratch),
+        *nests(contraction.left, left),
+        *(panels if is_packed else nests(contraction.right, right)),
+        *(panels[:2] if layout.fields["only_packs"] else nests(contraction.result, result, 2)),
+        bias_batch=table.add_axes([(batch, columns * FLOAT * grouped)]),
+        parts=table.add(number for part in layout.parts for number in part),
+        limits=table.add_limits(epilogue),
+        has_bias=epilogue.bias,
+        accumulates=epilogue.residual,
+        **layout.fields,
+    )
+    return table.with_head(head)
+
+
+class _Product(Routine):
+    def result_order(self, node: Tensor) -> Order:
+        return (channels_last if node.primitive in (CONVOLUTION, CONVOLUTION_DATA_GRADIENT) else row_major)(node.ndim)
+
+    def operand_order(self, node: Tensor, position: int, strides: Strides) -> Order | None:
+        shape = node.inputs[position].shape
+        if position == 2:
+            return None if strides == (1,) or shape == (1,) else (0,)
+        slides_over_it = position == 0 and node.primitive in (CONVOLUTION, CONVOLUTION_DATA_GRADIENT)
+        if slides_over_it and shape[1] > FEW_CHANNELS and strides[1] != 1 and set(node.params["window"].kernel) != {1}:
+            return channels_last(len(shape))
+        return None
+
+    def scratch_bytes(self, node: Tensor, strides: Sequence[Strides], threads: int) -> int:
+        return max(layout.scratch for _, layout in _layouts(node, strides, threads))
+
+    def calls(self, launch: LibraryLaunch, threads: int) -> list[NativeCall]:
+        code, found = compiled(product_code.functions, host_registers()), []
+        layouts = _layouts(launch.node, [view.strides for view in launch.reads], threads)
+        for (contraction, layout), start in zip(layouts, _panel_starts([one.right for one, _ in layouts])):
+            (result, scratch), operands = launch.writes, list(launch.reads)
+            if layout.fields["only_packs"]:
+                operands, result = operands * 2, result._replace(offset=result.offset + start)
+            elif launch.node.params["packed"]:
+                operands[1] = operands[1]._replace(offset=operands[1].offset + start)
+            words = _table(contraction, layout, epilogue_of(launch.node), operands, result, scratch)
+            found.append(NativeCall(code.addresses["kernel"], words, len(layout.parts), len(layout.parts), code))
+        return found
+
+
+PRODUCT = _Product()

@@ -1,0 +1,39 @@
+"""Which routine runs a node."""
+
+from collections.abc import Collection
+
+from glueball.backends.cpu.routines import product, sliding, winograd
+from glueball.core.dtypes import float32
+from glueball.core.graph import Graph
+from glueball.core.primitives.convolution import CONVOLUTION, CONVOLUTION_DATA_GRADIENT, CONVOLUTION_WEIGHT_GRADIENT
+from glueball.core.primitives.matmul import MATMUL
+from glueball.core.tensor import Tensor
+
+_CONVOLUTIONS = (CONVOLUTION, CONVOLUTION_DATA_GRADIENT, CONVOLUTION_WEIGHT_GRADIENT)
+_COVERED = frozenset([MATMUL, *_CONVOLUTIONS, *sliding.POOLS])
+
+
+def has_routine(node: Tensor) -> bool:
+    if node.primitive not in _COVERED:
+        return "routine" in node.params
+    return node.dtype == float32 and all(x.size for x in (node, *node.inputs))
+
+
+def assign_routines(graph: Graph, fixed: Collection[Tensor]) -> Graph:
+    """Turn each such node into nodes that name their routine. Weights in `fixed` are packed by nodes of their own."""
+
+    def rule(old: Tensor, inputs: list[Tensor]) -> Tensor | None:
+        if not has_routine(old) or "routine" in old.params:
+            return None
+        node = old.with_inputs(inputs)
+        if node.primitive in sliding.POOLS:
+            return sliding.pooling(node)
+        has_fixed_weight = old.inputs[1] in fixed and node.primitive is not CONVOLUTION_WEIGHT_GRADIENT
+        if node.primitive in _CONVOLUTIONS:
+            if sliding.is_depthwise(node):
+                return sliding.depthwise(node, has_fixed_weight)
+            if tile := winograd.tile_for(node, has_fixed_weight):
+                return winograd.convolution(node, tile)
+        return product.product(node, has_fixed_weight)
+
+    return graph.rewrite(rule)

@@ -1,0 +1,209 @@
+"""Plans pooling, depthwise convolution and their gradients, as runs of places that meet the same taps."""
+
+import itertools
+import struct
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from glueball.backends.cpu.native import NativeCall
+from glueball.backends.cpu.routines import sliding_code
+from glueball.backends.cpu.routines.phases import Phase, backward_phases, forward_phase
+from glueball.backends.cpu.routines.routine import Routine, native_call, splitting_off_residual
+from glueball.backends.cpu.routines.sliding_code import TOGETHER, Fold, Job, Run
+from glueball.backends.cpu.routines.tables import Table, address, parts_of
+from glueball.backends.cpu.routines.writer import FLOAT, WORD, compiled, host_registers
+from glueball.compiler.epilogue import epilogue_of
+from glueball.compiler.layout import COPY
+from glueball.compiler.plan import LibraryLaunch, View
+from glueball.compiler.strides import Order, Strides, channels_last, dense_strides
+from glueball.core import primitives as p
+from glueball.core.extents import size_of
+from glueball.core.primitives.convolution import (
+    CONVOLUTION,
+    CONVOLUTION_DATA_GRADIENT,
+    CONVOLUTION_WEIGHT_GRADIENT,
+    Ints,
+    Window,
+)
+from glueball.core.primitives.pooling import MAX_POOL, MAX_POOL_SCATTER, SUM_POOL, SUM_POOL_SPREAD
+from glueball.core.tensor import Primitive, Tensor
+
+POOLS = (MAX_POOL, MAX_POOL_SCATTER, SUM_POOL, SUM_POOL_SPREAD)
+LONGEST_RUN = 64 * TOGETHER  # places; threads share runs
+BAND = 512  # the places that a weight gradient sums before it writes; they stay in the second-level cache
+
+WINNERS = Primitive("max_pool_winners", MAX_POOL.infer, None)
+
+
+def is_depthwise(node: Tensor) -> bool:
+    """Whether a convolution has one input channel to a group, and so no matrix product in it."""
+    weight = node if node.primitive is CONVOLUTION_WEIGHT_GRADIENT else node.inputs[1]
+    return weight.shape[1] == 1 and node.params["groups"] > 1
+
+
+def pooling(node: Tensor) -> Tensor:
+    if node.primitive is MAX_POOL_SCATTER:
+        x, g = node.inputs
+        winners = SLIDING.node(WINNERS.bind(x, **node.params), [x], fold=Fold.WINNER)
+        return SLIDING.node(node, [g, winners], fold=Fold.ROUTED)
+    return SLIDING.node(node, node.inputs, fold=Fold.MAXIMUM if node.primitive is MAX_POOL else Fold.SUM)
+
+
+def depthwise(node: Tensor, has_fixed_weight: bool) -> Tensor:
+    first, second, *_ = node.inputs
+    window, groups = node.params["window"], node.params["groups"]
+    if node.primitive is CONVOLUTION_WEIGHT_GRADIENT:
+        return _weight_gradient(node, _repeated(first, second.shape[1]), second, window)
+    filters = second.shape[0]
+    # Flattening the transpose copies it, so that one tap's weights lie side by side.
+    by_tap = p.reshape(p.transpose(p.reshape(second, (filters, size_of(window.kernel))), (1, 0)), (second.size,))
+    by_tap = COPY.bind(by_tap) if has_fixed_weight else by_tap  # a mere view would not be kept between calls
+    if node.primitive is CONVOLUTION:
+        node, finish = splitting_off_residual(node)
+        return finish(SLIDING.node(node, [_repeated(first, filters), by_tap, *node.inputs[2:]], fold=Fold.WEIGHTED))
+    batch, _, *space = node.shape
+    spread = SLIDING.node(node, [first, by_tap], (batch, filters, *space), fold=Fold.WEIGHTED)
+    by_group = (batch, groups, filters // groups, *space)
+    return spread if filters == groups else p.reduce_sum(p.reshape(spread, by_group), (2,))
+
+
+def _repeated(x: Tensor, filters: int) -> Tensor:
+    """`x` with a channel for each filter."""
+    batch, channels, *space = x.shape
+    if channels == filters:
+        return x
+    wide = p.broadcast_to(p.expand_dims(x, 2), (batch, channels, filters // channels, *space))
+    return p.reshape(wide, (batch, filters, *space))
+
+
+def _band_height(places: Ints) -> int:
+    return max(BAND // size_of(places[1:]), 1)
+
+
+def _weight_gradient(node: Tensor, x: Tensor, g: Tensor, window: Window) -> Tensor:
+    """The gradient slides over the data. Each sample and band of rows gives a kernel, and those are added."""
+    padded = p.pad(x, [(0, 0), (0, 0), *zip(window.before, window.after)])
+    bands = parts_of(g.shape[2], _band_height(g.shape[2:]))
+    partial = SLIDING.node(node, [padded, g], (*g.shape[:2], bands, *window.kernel), fold=Fold.WEIGHTED)
+    return p.reshape(p.reduce_sum(partial, (0, 2)), node.shape)
+
+
+class _Stretch(NamedTuple):
+    """Along one axis, places that meet the same taps: (tap, the first place's source element) for each."""
+
+    first: int
+    places: int
+    taps: tuple[tuple[int, int], ...]
+
+
+def _stretches(phase: Phase, extent: int, longest: int) -> list[_Stretch]:
+    """`extent` is the source's."""
+    step = phase.source_step
+    taps = [(phase.first_tap + n * phase.tap_step, phase.first_source + n * phase.reach) for n in range(phase.taps)]
+    edges = {min(max(parts_of(edge - at, step), 0), phase.places) for _, at in taps for edge in (0, extent)}
+    stretches = []
+    for begin, end in itertools.pairwise(sorted({0, phase.places, *edges})):
+        inside = [(tap, at) for tap, at in taps if 0 <= at + begin * step < extent]
+        for start in range(begin, end, longest):
+            met = tuple((tap, at + start * step) for tap, at in inside)
+            stretches.append(_Stretch(phase.first + start * phase.step, min(longest, end - start), met))
+    return stretches
+
+
+def _offset(index: Sequence[int], strides: Sequence[int]) -> int:
+    return sum(at * stride for at, stride in zip(index, strides)) * FLOAT
+
+
+class _Runs(NamedTuple):
+    runs: list[Run]
+    source_step: int
+    result_step: int
+
+
+def _window_runs(node: Tensor, source: View, result: View, table: Table) -> _Runs:
+    window, fold = node.params["window"], node.params["fold"]
+    if node.primitive in (CONVOLUTION_DATA_GRADIENT, MAX_POOL_SCATTER, SUM_POOL_SPREAD):
+        by_axis = list(map(backward_phases, node.shape[2:], *window[:4]))
+    else:
+        by_axis = [[phase] for phase in map(forward_phase, node.shape[2:], *window[:4])]
+    longest = [1] * (len(by_axis) - 1) + [LONGEST_RUN]
+    stretches = [
+        sorted(one for phase in phases for one in _stretches(phase, extent, most))
+        for phases, extent, most in zip(by_axis, source.shape[2:], longest)
+    ]
+    tap_strides, lists, runs = dense_strides(window.kernel), {}, []
+    for region in itertools.product(*stretches):
+        corner = [one.taps[0][1] if one.taps else 0 for one in region]
+        pattern = tuple(tuple((tap, at - first) for tap, at in one.taps) for one, first in zip(region, corner))
+        if pattern not in lists:
+            words = []
+            for met in itertools.product(*pattern):
+                tap, index = zip(*met)
+                number = _offset(tap, tap_strides) // FLOAT
+                as_float = struct.unpack("q", struct.pack("2f", number, 0))[0]
+                second = number * node.shape[1] * FLOAT if fold is Fold.WEIGHTED else as_float
+                words.append((_offset(index, source.strides[2:]), second))
+            # Of equal elements the first is to win, so it comes last.
+            lists[pattern] = _add_taps(table, words[::-1] if fold is Fold.WINNER else words)
+        start, home = _offset(corner, source.strides[2:]), _offset([one.first for one in region], result.strides[2:])
+        runs.append(Run(start, start * (fold is Fold.ROUTED), home, region[-1].places, *lists[pattern]))
+    along = by_axis[-1][0]
+    return _Runs(runs, along.source_step * source.strides[-1] * FLOAT, along.step * result.strides[-1] * FLOAT)
+
+
+def _weight_gradient_runs(node: Tensor, x: View, g: View, result: View, table: Table) -> _Runs:
+    """Here the places are the kernel's taps, and the taps are the places of a band."""
+    window, (rows, *others), height = node.params["window"], g.shape[2:], _band_height(g.shape[2:])
+    slide, reach = ([a * b for a, b in zip(steps, x.strides[2:])] for steps in (window.stride, window.dilation))
+    band = itertools.product(range(min(height, rows)), *map(range, others))
+    taps, _ = _add_taps(table, [(_offset(index, slide), _offset(index, g.strides[2:])) for index in band])
+    runs = []
+    for number, row in enumerate(range(0, rows, height)):
+        taps_end = taps + min(height, rows - row) * size_of(others) * 2 * WORD
+        for line in itertools.product(*map(range, window.kernel[:-1])):
+            starts = _offset([row], slide) + _offset(line, reach), _offset([row], g.strides[2:])
+            runs.append(Run(*starts, _offset([number, *line], result.strides[2:]), window.kernel[-1], taps, taps_end))
+    return _Runs(runs, reach[-1] * FLOAT, result.strides[-1] * FLOAT)
+
+
+def _add_taps(table: Table, taps: Sequence[tuple[int, int]]) -> tuple[int, int]:
+    start = table.add(word for tap in taps for word in tap)
+    return start, start + len(taps) * 2 * WORD
+
+
+class _Sliding(Routine):
+    def operand_order(self, node: Tensor, position: int, strides: Strides) -> Order | None:
+        shape = node.inputs[position].shape
+        order = channels_last(len(shape)) if len(shape) > 1 else (0,)
+        must_be_dense = len(shape) == 1 or node.params["fold"] is Fold.ROUTED
+        fits = strides == dense_strides(shape, order) if must_be_dense else strides[1] == 1 or shape[1] == 1
+        return None if fits else order
+
+    def result_order(self, node: Tensor) -> Order:
+        return channels_last(node.ndim)
+
+    def calls(self, launch: LibraryLaunch, threads: int) -> list[NativeCall]:
+        node, result, table, epilogue = launch.node, launch.writes[0], Table(Job._fields), epilogue_of(launch.node)
+        source, second, bias = (*launch.reads, result, result)[:3]
+        if node.primitive is CONVOLUTION_WEIGHT_GRADIENT:
+            runs, *steps = _weight_gradient_runs(node, source, second, result, table)
+        else:
+            runs, *steps = _window_runs(node, source, result, table)
+        head = Job(
+            *(word for view in (source, second, result, bias) for word in address(view)),
+            *(view.strides[0] * FLOAT * (len(view.shape) > 1) for view in (source, second, result)),
+            *steps,
+            channel_bytes=node.shape[1] * FLOAT,
+            runs=table.add(word for run in runs for word in run),
+            run_count=len(runs),
+            has_bias=epilogue.bias,
+            limits=table.add_limits(epilogue),
+        )
+        lanes = min(max(2 * host_registers().lanes, 16), 1 << node.shape[1].bit_length() - 1)
+        taps = sum(run.places * (run.taps_end - run.taps + 2 * WORD) for run in runs) // (2 * WORD)
+        work = node.shape[0] * parts_of(node.shape[1], lanes) * taps * 4
+        code = compiled(sliding_code.functions, node.params["fold"], lanes)
+        return [native_call(code, table.with_head(head), node.shape[0] * len(runs), work, threads)]
+
+
+SLIDING = _Sliding()

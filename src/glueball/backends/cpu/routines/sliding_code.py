@@ -1,0 +1,123 @@
+"""Windows that slide over each channel by itself, as machine code: pooling and depthwise convolution.
+
+Channels lie side by side and fill the vectors. The planner cuts the result into runs of places that meet the same
+taps, and lists those taps, so padding, strides, dilation and the number of axes never reach this code.
+"""
+
+import enum
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from glueball.backends.cpu.llvm.emitter import Value, literal
+from glueball.backends.cpu.routines.writer import FLOAT, WORD, Function, Word
+
+TOGETHER = 3  # places, which share the loads of a tap's weights
+
+
+class Fold(enum.Enum):
+    """What becomes of the elements under a window."""
+
+    WEIGHTED = "the sum of their products with the second operand"
+    SUM = "their sum"
+    MAXIMUM = "their maximum"
+    WINNER = "the number of the last tap that meets their maximum, or -1"
+    ROUTED = "the sum of those for which the second operand, laid out like the first, holds the tap's number"
+
+
+class Job(NamedTuple):
+    """The head of a call's table. Addresses are a slot and an offset; steps are in bytes."""
+
+    source_slot: Any
+    source: Any
+    second_slot: Any
+    second: Any
+    result_slot: Any
+    result: Any
+    bias_slot: Any
+    bias: Any
+    source_sample: Any
+    second_sample: Any
+    result_sample: Any
+    source_step: Any  # from one place of a run to the next
+    result_step: Any
+    channel_bytes: Any
+    runs: Any
+    run_count: Any  # in one sample
+    has_bias: Any
+    limits: Any
+
+
+class Run(NamedTuple):
+    """Offsets. A tap is two words: the source's offset, and the second operand's or the tap's number as a float."""
+
+    source: Any
+    second: Any
+    result: Any
+    places: Any
+    taps: Any
+    taps_end: Any
+
+
+def _start(fold: Fold, lanes: int) -> list[Value]:
+    lowest = float(np.finfo(np.float32).min)
+    numbers = {Fold.MAXIMUM: [lowest], Fold.WINNER: [-1, lowest]}.get(fold, [0])
+    return [literal(number, "float", lanes) for number in numbers]
+
+
+def _places(fold: Fold, lanes: int, count: int) -> Function:
+    """All the channels of `count` places."""
+    f = Function(f"places_{count}", 7)
+    table, source, second, result, bias, taps, taps_end = f.parameters
+    job, start = f.record(Job, table), _start(fold, lanes)
+
+    # The last vector overlaps the one before, instead of being partial.
+    for position in f.steps(0, job.channel_bytes, lanes * FLOAT):
+        channel = position.at_most(job.channel_bytes - lanes * FLOAT)
+        offsets = [channel + job.source_step * place for place in range(count)]
+        sources, seconds, weights = [source + x for x in offsets], [second + x for x in offsets], second + channel
+
+        def add_tap(tap: Word, state: list[Value], at: Any = (sources, seconds, weights)) -> list[Value]:
+            (sources, seconds, weights), offset = at, tap[0]
+            xs, totals = [f.read(x, lanes, offset) for x in sources], state[:count]
+            if fold is Fold.WEIGHTED:
+                weight = f.read(weights, lanes, tap[1])
+                return [f.multiply_add(x, weight, total) for x, total in zip(xs, totals)]
+            if fold is Fold.MAXIMUM:
+                return [f.select(f.compare("ogt", x, best), x, best) for x, best in zip(xs, totals)]
+            number = f.read_repeated(tap, lanes, WORD)
+            if fold is Fold.WINNER:
+                wins = [f.compare("oge", x, best) for x, best in zip(xs, state[count:])]
+                return list(map(f.select, wins * 2, [number] * count + xs, state))
+            if fold is Fold.ROUTED:
+                xs = [f.select(f.compare("oeq", f.read(y, lanes, offset), number), x, 0) for x, y in zip(xs, seconds)]
+            return [f.binary("fadd", total, x) for x, total in zip(xs, totals)]
+
+        totals = f.folded(taps, taps_end, 2 * WORD, [x for x in start for _ in range(count)], add_tap)[:count]
+        if fold is Fold.WEIGHTED:
+            totals = f.with_addends(totals, job.has_bias, [(bias, channel)] * count)
+            totals = f.within_limits(totals, job.limits, table)
+        for place, total in enumerate(totals):
+            f.write(total, result + job.result_step * place, channel)
+    return f
+
+
+def functions(fold: Fold, lanes: int) -> list[Function]:
+    """For at least `lanes` channels. A unit of work is one run of one sample."""
+    f = Function("kernel", 4)
+    table, frame, begin, end = f.parameters
+    job = f.record(Job, table)
+    for unit in f.steps(begin, end):
+        sample, run = unit // job.run_count, f.record(Run, table + job.runs + unit % job.run_count * (6 * WORD))
+        source = frame[job.source_slot] + job.source + sample * job.source_sample + run.source
+        second = frame[job.second_slot] + job.second + sample * job.second_sample + run.second
+        result = frame[job.result_slot] + job.result + sample * job.result_sample + run.result
+        others = (frame[job.bias_slot] + job.bias, table + run.taps, table + run.taps_end)
+        is_long = run.places >= TOGETHER
+        for count, stop in ((TOGETHER, f.either(is_long, run.places, 0)), (1, f.either(is_long, 0, run.places))):
+            for position in f.steps(0, stop, count):
+                place = position.at_most(stop - count)
+                moved = place * job.source_step
+                starts = source + moved, second + moved if fold is Fold.ROUTED else second
+                f.run(f"places_{count}", table, *starts, result + place * job.result_step, *others)
+    return [_places(fold, lanes, TOGETHER), _places(fold, lanes, 1), f]
