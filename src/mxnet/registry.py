@@ -3,7 +3,7 @@
 import json
 import warnings
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 __all__ = ["get_alias_func", "get_create_func", "get_register_func", "get_registry"]
@@ -14,6 +14,12 @@ _subclasses: defaultdict[type, dict[str, type]] = defaultdict(dict)
 def get_registry(base_class: type) -> dict[str, type]:
     """A copy of the table from lower-case names to the registered subclasses of `base_class`."""
     return dict(_subclasses[base_class])
+
+
+def supersede(base_class: type, classes: Iterable[type]) -> None:
+    """Put each class in the place of the registered one of its name, under all of that one's aliases."""
+    known, by_name = _subclasses[base_class], {klass.__name__: klass for klass in classes}
+    known.update({key: by_name.get(klass.__name__, klass) for key, klass in known.items()})
 
 
 def get_register_func(base_class: type, nickname: str) -> Callable[..., Any]:

@@ -272,11 +272,11 @@ class SquaredHingeLoss(_MarginLoss):
 class TripletLoss(_MarginLoss):
     """By how much `positive` fails to be `margin` nearer to `pred` than `negative` is, in squared distance."""
 
-    def hybrid_forward(self, F: Any, pred: Any, positive: Any, negative: Any) -> Any:
+    def hybrid_forward(self, F: Any, pred: Any, positive: Any, negative: Any, sample_weight: Any = None) -> Any:
         F = flavoured(F, pred)
         near, far = (F.square(F.reshape_like(other, pred) - pred) for other in (positive, negative))
         excess = F.sum(near - far, axis=self._batch_axis, exclude=True)
-        return _apply_weighting(F, F.relu(excess + self._margin), self._weight)
+        return _apply_weighting(F, F.relu(excess + self._margin), self._weight, sample_weight)
 
 
 class PoissonNLLLoss(Loss):

@@ -4,8 +4,17 @@ from typing import Any
 
 import numpy
 
+from mxnet import registry
+from mxnet._api import API_2
 from mxnet.metric import *  # noqa: F403
+from mxnet.metric import v2
 from mxnet.metric.base import EvalMetric, Names, as_list, check_label_shapes, on_host, register
+from mxnet.metric.v2 import Fbeta, predict_with_threshold  # noqa: F401
+
+register(Fbeta)
+if API_2:
+    globals().update({cls.__name__: cls for cls in v2.CHANGED})
+    registry.supersede(EvalMetric, v2.CHANGED)
 
 
 class _PerSample(EvalMetric):

@@ -11,7 +11,7 @@ from mxnet.metric.base import EvalMetric, Names, alias, as_list, on_host, pairs,
 _LEAST_PROBABILITY = 1e-10
 
 
-def _probabilities(
+def true_class_values(
     label: np.ndarray, pred: np.ndarray, axis: int, ignored: int | None = None, clip: bool = False
 ) -> np.ndarray:
     """What was predicted for each label's class, in float32 or better."""
@@ -36,7 +36,7 @@ class _LogLoss(EvalMetric):
 
     def update(self, labels: Any, preds: Any) -> None:
         for label, pred in pairs(labels, preds):
-            self._add(-np.log(_probabilities(label, pred, 1) + self.eps).sum(), label.size)
+            self._add(-np.log(true_class_values(label, pred, 1) + self.eps).sum(), label.size)
 
 
 @register
@@ -83,7 +83,7 @@ class Perplexity(EvalMetric):
     def update(self, labels: Any, preds: Any) -> None:
         for label, pred in pairs(labels, preds):
             # Language models with a word too many run in MXNet, whose Embedding and Perplexity both clip.
-            counted = _probabilities(label, pred, self.axis, self.ignore_label, clip=True)
+            counted = true_class_values(label, pred, self.axis, self.ignore_label, clip=True)
             self._add(-np.log(np.maximum(counted, _LEAST_PROBABILITY)).sum(), counted.size)
 
     def get(self) -> tuple[str, float]:

@@ -9,7 +9,7 @@ import numpy as onp
 from mxnet.numpy._calls import Operand, as_indices, call, is_number, is_symbolic, require_default
 from mxnet.numpy._shapes import ravel, transpose
 
-__all__ = ["argsort", "nonzero", "sort", "take", "unique", "unravel_index", "where"]
+__all__ = ["argsort", "flatnonzero", "nonzero", "sort", "take", "unique", "unravel_index", "where"]
 
 _SORTS = (None, "stable", "quicksort", "mergesort", "heapsort")  # a stable sort is a valid result of each
 
@@ -32,6 +32,11 @@ def where(condition: Operand, x: Any = None, y: Any = None) -> Any:
             return call("_npi_where_scalar2", condition, x=x, y=y)
         return call("_npi_where_lscalar", condition, y, scalar=x)
     return call("_npi_where_rscalar", condition, x, scalar=y) if is_number(y) else call("_npi_where", condition, x, y)
+
+
+def flatnonzero(a: Operand) -> Operand:
+    """The positions, in the flattened array, of the elements that are not 0."""
+    return call("_np_reshape", call("_npi_nonzero", call("_np_reshape", a, newshape=-1)), newshape=-1)
 
 
 def nonzero(a: Operand) -> tuple[Operand, ...]:

@@ -6,11 +6,13 @@ from typing import Any, Self
 import numpy as onp
 
 from glueball.core.dtypes import as_dtype, boolean, float32
+from mxnet._api import API_2
 from mxnet.context import Context, current_context, device_of
 from mxnet.ndarray.ndarray import NDArray, is_traced
 from mxnet.numpy import _ufuncs
 from mxnet.numpy._calls import as_operand, call, is_number, or_default, with_numpy_shapes
 from mxnet.numpy._methods import NumpyMethods
+from mxnet.util import is_np_default_dtype
 
 __all__ = ["array", "asarray", "ndarray"]
 
@@ -145,7 +147,9 @@ def array(object: Any, dtype: Any = None, ctx: Context | None = None) -> ndarray
     if isinstance(object, NDArray):
         source = ndarray._alias_of(object) if not isinstance(object, ndarray) else object
         return source.astype(source.dtype if dtype is None else dtype).as_in_ctx(ctx or current_context())
-    dtype = as_dtype(getattr(object, "dtype", or_default(None) or float32) if dtype is None else dtype)
+    if dtype is None and not (API_2 and isinstance(object, onp.ndarray) and not is_np_default_dtype()):
+        dtype = getattr(object, "dtype", None)  # MXNet 2 makes float32 of NumPy's arrays too
+    dtype = as_dtype((or_default(None) or float32) if dtype is None else dtype)
     return ndarray._from_values(onp.asarray(object), dtype, device_of(ctx))
 
 

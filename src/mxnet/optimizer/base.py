@@ -9,6 +9,7 @@ from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 
+from mxnet._api import API_2
 from mxnet.ndarray import NDArray
 from mxnet.util import is_np_array
 
@@ -22,6 +23,8 @@ def listed(one_or_several: Any) -> Sequence[Any]:
 class Optimizer:
     """A subclass defines `create_state` and `update`. `index` identifies a weight across calls.
 
+    As in MXNet 2, it may define `step` instead of `update`, and `fused_step`, which serves if `use_fused_step`.
+
     Gradients are multiplied by `rescale_grad` and clipped to ±`clip_gradient`; `wd` is the weight decay.
     `lr_scheduler` gives the learning rate from the number of updates, which starts at `begin_num_update`. With
     `multi_precision`, float16 weights are updated through a float32 copy. Multipliers of the rate and the decay come
@@ -29,8 +32,9 @@ class Optimizer:
     """
 
     opt_registry: ClassVar[dict[str, type]] = {}
-    _decayed_suffixes: ClassVar[tuple[str, ...]] = ("_weight", "_gamma")
+    _decayed_suffixes: ClassVar[tuple[str, ...]] = ("",) if API_2 else ("_weight", "_gamma")
     _master_first: ClassVar[bool] = True  # where the float32 copy stands in a multi-precision state
+    use_fused_step = False
 
     def __init__(
         self,
@@ -44,10 +48,15 @@ class Optimizer:
         begin_num_update: int = 0,
         multi_precision: bool = False,
         param_dict: Mapping[Any, Any] | None = None,
+        aggregate_num: int | None = None,
+        use_fused_step: bool | None = None,
     ) -> None:
         self.rescale_grad, self.wd, self.clip_gradient = rescale_grad, wd, clip_gradient
         self.multi_precision, self.allow_np_array = multi_precision, is_np_array()
-        self.aggregate_num = 0  # above 0, `update_multi_precision` is given lists of up to this many weights
+        # Above 0, `update_multi_precision` is given lists of up to this many weights. MXNet 2 always gives lists.
+        self.aggregate_num = aggregate_num or int(API_2)
+        if use_fused_step:
+            self.use_fused_step = True
 
         self.lr: Any = 0.01 if learning_rate is None and lr_scheduler is None else learning_rate
         self.lr_scheduler = lr_scheduler
@@ -88,10 +97,22 @@ class Optimizer:
 
     def update(self, index: Any, weight: Any, grad: Any, state: Any) -> None:
         """Change `weight` and `state` in place."""
-        raise NotImplementedError(f"{type(self).__name__} must define update(index, weight, grad, state)")
+        (self.fused_step if self.use_fused_step else self.step)(*self._as_lists(index, weight, grad, state))
+
+    def step(self, indices: Any, weights: Any, grads: Any, states: Any) -> None:
+        """`update`, with a list for each argument."""
+        raise NotImplementedError(f"{type(self).__name__} must define update(index, weight, grad, state), or step")
+
+    def fused_step(self, indices: Any, weights: Any, grads: Any, states: Any) -> None:
+        """A faster form of `step`."""
+        raise NotImplementedError(f"{type(self).__name__} must define fused_step, or pass use_fused_step=False")
+
+    @staticmethod
+    def _as_lists(index: Any, *rest: Any) -> Sequence[Sequence[Any]]:
+        return (index, *rest) if isinstance(index, (list, tuple)) else [[one] for one in (index, *rest)]
 
     def _has_master(self, weight: NDArray) -> bool:
-        return bool(self.multi_precision) and weight.dtype is np.float16
+        return bool(self.multi_precision) and weight.dtype == np.float16
 
     def _master_and_rest(self, pair: Sequence[Any]) -> Sequence[Any]:
         """Takes a multi-precision state apart. It is its own inverse."""
@@ -102,18 +123,24 @@ class Optimizer:
         if self._has_master(weight):
             master = weight.astype(np.float32).detach()
             return self._master_and_rest((master, self.create_state(index, master)))
-        if weight.dtype is np.float16:
+        if weight.dtype == np.float16:
             warnings.warn("small updates are lost in float16 weights; pass multi_precision=True", stacklevel=2)
         return self.create_state(index, weight)
 
     def update_multi_precision(self, index: Any, weight: Any, grad: Any, state: Any) -> None:
         """`update`, for a state that `create_state_multi_precision` made."""
-        if not self._has_master(weight):
+        if not any(map(self._has_master, listed(weight))):
             self.update(index, weight, grad, state)
             return
-        master, rest = self._master_and_rest(state)
-        self.update(index, master, grad.astype(np.float32), rest)
-        master.copyto(weight)
+        indices, weights, grads, states = map(list, self._as_lists(index, weight, grad, state))
+        masters = list(weights)
+        for at in (at for at, one in enumerate(weights) if self._has_master(one)):
+            (masters[at], states[at]), grads[at] = self._master_and_rest(states[at]), grads[at].astype(np.float32)
+        lists = indices, masters, grads, states
+        self.update(*(lists if isinstance(index, (list, tuple)) else [one for [one] in lists]))
+        for master, narrow in zip(masters, weights):
+            if master is not narrow:
+                master.copyto(narrow)
 
     def _takes_all_weights(self) -> bool:
         """Whether `update_multi_precision` accepts lists of any length, of any array class and of mixed dtypes."""
@@ -148,6 +175,8 @@ class Optimizer:
     def _set_current_context(self, device_id: int) -> None:
         """Each device counts the updates of its own copies."""
         self._index_update_count = self._all_index_update_counts.setdefault(device_id, {})
+
+    _set_current_device = _set_current_context  # MXNet 2's name
 
     def _update_count(self, index: Any) -> None:
         counts, start = self._index_update_count, self.begin_num_update

@@ -66,10 +66,6 @@ class FusedOptimizer(Optimizer):
         for one in zip(*self._as_lists(index, weight, grad, state), strict=True):
             super().update_multi_precision(*one)
 
-    @staticmethod
-    def _as_lists(index: Any, *rest: Any) -> Sequence[Sequence[Any]]:
-        return (index, *rest) if isinstance(index, (list, tuple)) else [[one] for one in (index, *rest)]
-
     def _update_impl(self, indices: Any, weights: Any, grads: Any, states: Any, multi_precision: bool = False) -> None:
         indices, weights, grads, states = self._as_lists(indices, weights, grads, states)
         self._update_count(indices)

@@ -8,6 +8,8 @@ from mxnet.test_utils._comparing import *
 from mxnet.test_utils._distributions import *
 from mxnet.test_utils._files import *
 from mxnet.test_utils._graphs import *
+from mxnet.test_utils._matrices import *
 from mxnet.test_utils._samples import *
 from mxnet.test_utils._settings import *
 from mxnet.test_utils._training import *
+from mxnet.util import use_np, use_np_default_dtype

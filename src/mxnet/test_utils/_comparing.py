@@ -12,7 +12,7 @@ __all__ = [
     *("get_atol", "get_etol", "get_rtol", "get_tolerance", "get_tols"),
     *("almost_equal", "same", "same_array"),
     *("assert_allclose", "assert_almost_equal", "assert_almost_equal_ignore_nan", "assert_almost_equal_with_err"),
-    *("assert_exception", "compare_ndarray_tuple"),
+    *("assert_exception", "checkShapes", "compare_ndarray_tuple", "locationError"),
 ]
 
 Tolerances = dict[np.dtype, float]
@@ -187,3 +187,14 @@ def compare_ndarray_tuple(t1: Any, t2: Any, rtol: Any = None, atol: Any = None) 
             compare_ndarray_tuple(first, second, rtol, atol)
     elif t1 is not None and t2 is not None:
         assert_almost_equal(t1, t2, rtol, atol)
+
+
+def checkShapes(a: Any, b: Any) -> None:
+    if a.shape != b.shape:
+        raise AssertionError(f"the shapes {a.shape} and {b.shape} differ")
+
+
+def locationError(a: Any, b: Any, index: Any, names: Sequence[str], maxError: bool = False) -> str:
+    """A line for a failure's message, with the two arrays' values at `index`."""
+    values = " and ".join(f"{name} is {on_host(array)[index]:.8g}" for name, array in zip(names, (a, b)))
+    return f"at {np.asarray(index).tolist()}{', where they differ most' if maxError else ''}, {values}"

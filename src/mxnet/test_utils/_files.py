@@ -1,19 +1,33 @@
-"""Downloads, and MNIST in the forms that MXNet's tutorials ask for."""
+"""Downloads, and MNIST and CIFAR-10 in the forms that MXNet's tutorials ask for."""
 
 import bz2
 import gzip
 import os
+import pickle
 import shutil
 import zipfile
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from glueball.formats.files import replacing
-from mxnet import io
+from mxnet import io, recordio
 from mxnet.gluon import utils
+from mxnet.test_utils import _im2rec
 
-__all__ = ["download", "get_bz2_data", "get_mnist", "get_mnist_iterator", "get_mnist_ubyte", "get_zip_data"]
+__all__ = [
+    "download",
+    "download_model",
+    "get_bz2_data",
+    "get_cifar10",
+    "get_im2rec_path",
+    "get_mnist",
+    "get_mnist_iterator",
+    "get_mnist_pkl",
+    "get_mnist_ubyte",
+    "get_zip_data",
+]
 
 
 def download(url: str, fname: Any = None, dirname: Any = None, overwrite: bool = False, retries: int = 5) -> str:
@@ -78,3 +92,51 @@ def get_mnist_iterator(batch_size: int, input_shape: Any, num_parts: int = 1, pa
         for part in ("train", "t10k")
     )
     return train, test
+
+
+def get_mnist_pkl() -> None:
+    """Write `data/mnist.pkl.gz`: (flat images, labels) for training, for validation (the last sixth) and for tests."""
+    target = os.path.join("data", "mnist.pkl.gz")
+    if not os.path.exists(target):
+        digits = get_mnist()
+        train, test = (
+            (digits[f"{part}_data"].reshape(-1, 784), digits[f"{part}_label"].astype(np.int64))
+            for part in ("train", "test")
+        )
+        kept = len(train[1]) * 5 // 6
+        os.makedirs("data", exist_ok=True)
+        with replacing(target) as file, gzip.GzipFile(fileobj=file, mode="wb") as packed:
+            pickle.dump((*zip(*(np.split(array, [kept]) for array in train)), test), packed)
+
+
+def get_cifar10(path: str = "data") -> None:
+    """Write CIFAR-10 as `cifar/train.rec` and `cifar/test.rec` under `path`, unless they are there."""
+    from mxnet.gluon.data.vision import CIFAR10
+
+    os.makedirs(os.path.join(path, "cifar"), exist_ok=True)
+    for part in ("train", "test"):
+        target = os.path.join(path, "cifar", f"{part}.rec")
+        if not os.path.exists(target):
+            pictures, writer = CIFAR10(train=part == "train"), recordio.MXRecordIO(f"{target}.part", "w")
+            for index, (rgb, label) in enumerate(zip(pictures._data.asnumpy(), pictures._label)):
+                writer.write(recordio.pack_img((0, float(label), index, 0), rgb[..., ::-1], 1, ".png"))
+            writer.close()
+            os.replace(f"{target}.part", target)
+
+
+def download_model(model_name: str, dst_dir: str = "./", meta_info: Mapping[str, Any] | None = None) -> tuple[str, int]:
+    """Download a checkpoint, and return the prefix and the epoch that `mx.model.load_checkpoint` takes.
+
+    `meta_info[model_name]` has the URLs "symbol" and "params". It must be given: MXNet's own server is gone.
+    """
+    if not meta_info or model_name not in meta_info:
+        raise ValueError(f'meta_info must give the URLs "symbol" and "params" for {model_name!r}')
+    for part, ending in (("symbol", "symbol.json"), ("params", "0000.params")):
+        download(meta_info[model_name][part], f"{model_name}-{ending}", dst_dir)
+    return os.path.join(dst_dir, model_name), 0
+
+
+def get_im2rec_path(home_env: str = "MXNET_HOME") -> str:
+    """A script for packing images: `tools/im2rec.py` in the folder that the variable names, or else Glueball's."""
+    theirs = os.path.join(os.environ.get(home_env, ""), "tools", "im2rec.py")
+    return theirs if home_env in os.environ and os.path.isfile(theirs) else _im2rec.__file__

@@ -1,5 +1,6 @@
 """Random shapes and arrays, drawn from NumPy's global generator, and NumPy references for common operations."""
 
+import itertools
 import random
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -11,8 +12,8 @@ from mxnet import ndarray as nd
 __all__ = [
     *("rand_coord_2d", "rand_shape_2d", "rand_shape_3d", "rand_shape_nd", "random_sample"),
     *("rand_ndarray", "random_arrays", "random_uniform_arrays"),
-    *("create_sparse_array", "create_sparse_array_zd", "rand_sparse_ndarray"),
-    *("create_2d_tensor", "create_vector", "get_identity_mat", "get_identity_mat_batch"),
+    *("create_sparse_array", "create_sparse_array_zd", "rand_sparse_ndarray", "shuffle_csr_column_indices"),
+    *("create_2d_np_tensor", "create_2d_tensor", "create_vector", "get_identity_mat", "get_identity_mat_batch"),
     *("assign_each", "assign_each2", "collapse_sum_like", "np_reduce"),
 ]
 
@@ -206,3 +207,14 @@ def collapse_sum_like(a: np.ndarray, shape: Shape) -> np.ndarray:
     """Sum `a` over the axes along which an array of `shape` was broadcast to it."""
     padded = (1,) * (a.ndim - len(shape)) + tuple(shape)
     return a.sum(axis=tuple(axis for axis, extent in enumerate(padded) if extent == 1)).reshape(shape)
+
+
+def create_2d_np_tensor(rows: int, columns: int, dtype: Any = np.int64) -> Any:
+    """`create_2d_tensor`, as an `mx.np` array."""
+    return create_2d_tensor(rows, columns, dtype).as_np_ndarray()
+
+
+def shuffle_csr_column_indices(csr: Any) -> None:
+    """Put the column indices of each row of a SciPy CSR matrix in a random order. The values stay where they are."""
+    for start, stop in itertools.pairwise(csr.indptr):
+        np.random.shuffle(csr.indices[start:stop])

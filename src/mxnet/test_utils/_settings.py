@@ -11,10 +11,11 @@ from typing import Any
 import numpy as np
 
 from mxnet.context import Context, current_context, num_gpus
+from mxnet.runtime import Features
 
 __all__ = [
     *("default_context", "default_device", "default_dtype", "list_gpus", "set_default_context", "set_default_device"),
-    *("discard_stderr", "environment", "is_aarch64_run", "retry"),
+    *("discard_stderr", "environment", "has_tvm_ops", "is_aarch64_run", "is_cd_run", "is_op_runnable", "retry"),
 ]
 
 
@@ -40,6 +41,20 @@ def list_gpus() -> range:
 
 def is_aarch64_run() -> bool:
     return platform.machine() == "aarch64"
+
+
+def is_cd_run() -> bool:
+    """Whether the environment says, with CD_JOB=1, that this run builds a release."""
+    return os.environ.get("CD_JOB") == "1"
+
+
+def has_tvm_ops() -> bool:
+    return Features().is_enabled("TVM_OP")
+
+
+def is_op_runnable() -> bool:
+    """Whether the operators that some builds of MXNet left to TVM run on the current context."""
+    return current_context().device_type != "gpu" or not has_tvm_ops()
 
 
 def _assign(variables: Mapping[str, str | None]) -> None:

@@ -140,8 +140,11 @@ class DataLoader:
         thread_pool: bool = False,
         timeout: float | None = 120,
         auto_reload: bool = False,
+        try_nopython: bool | None = None,
     ) -> None:
         self._worker_pool: Any = None
+        if try_nopython:
+            raise ValueError("try_nopython=True asks for MXNet 2's loader in C++; here all loading runs in Python")
         if timeout is not None and timeout <= 0:
             raise ValueError(f"timeout must be positive, not {timeout}")
         if batch_sampler is not None:

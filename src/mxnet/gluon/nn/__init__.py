@@ -8,4 +8,4 @@ from mxnet.gluon.nn.basic_layers import *
 from mxnet.gluon.nn.containers import *
 from mxnet.gluon.nn.conv_layers import *
 
-__getattr__ = _promoted(__name__, "nn", "cnn", but=("Concurrent", "HybridConcurrent", "SparseEmbedding"))
+__getattr__ = _promoted(__name__)

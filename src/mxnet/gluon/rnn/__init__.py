@@ -5,4 +5,4 @@ from mxnet.gluon.rnn import rnn_cell, rnn_layer
 from mxnet.gluon.rnn.rnn_cell import *
 from mxnet.gluon.rnn.rnn_layer import *
 
-__getattr__ = _promoted(__name__, "rnn")
+__getattr__ = _promoted(__name__)

@@ -3,6 +3,7 @@
 from typing import Any
 
 from mxnet.gluon._flavour import flavoured
+from mxnet.gluon._promoted import promoted
 from mxnet.gluon.rnn._base import HybridRecurrentCell, RecurrentCell, States
 from mxnet.gluon.rnn._composite import BidirectionalCell, HybridSequentialRNNCell, SequentialRNNCell
 from mxnet.gluon.rnn._modifiers import DropoutCell, ModifierCell, ResidualCell, ZoneoutCell
@@ -22,6 +23,8 @@ __all__ = [
     "SequentialRNNCell",
     "ZoneoutCell",
 ]
+
+__getattr__ = promoted(__name__)
 
 
 class _DenseCell(HybridRecurrentCell):
@@ -159,10 +162,12 @@ class LSTMCell(_DenseCell):
 class GRUCell(_DenseCell):
     """The gated recurrent unit, in the form that applies the reset gate after the state's dense layer.
 
-    The weights hold the reset gate, the update gate and the candidate, in that order.
+    The weights hold the reset gate, the update gate and the candidate, in that order. The gates use
+    `recurrent_activation`, and the candidate `activation`.
     """
 
     _gate_count = 3
+    _recurrent_activation: Any = "sigmoid"
 
     def __init__(
         self,
@@ -174,8 +179,12 @@ class GRUCell(_DenseCell):
         input_size: int = 0,
         prefix: str | None = None,
         params: Any = None,
+        *,
+        activation: Any = "tanh",
+        recurrent_activation: Any = "sigmoid",
     ) -> None:
         super().__init__(prefix, params)
+        self._activation, self._recurrent_activation = activation, recurrent_activation
         initializers = i2h_weight_initializer, h2h_weight_initializer, i2h_bias_initializer, h2h_bias_initializer
         self._add_parameters(hidden_size, input_size, *initializers)
 
@@ -190,7 +199,10 @@ class GRUCell(_DenseCell):
         new = split(self._dense(F, "i2h", inputs, i2h_weight, i2h_bias), 3, axis, name=self._named("i2h_slice"))
         old = split(self._dense(F, "h2h", states[0], h2h_weight, h2h_bias), 3, axis, name=self._named("h2h_slice"))
         reset, keep = (
-            F.sigmoid(F.elemwise_add(new[at], old[at]), name=self._named(f"{gate}_act")) for at, gate in enumerate("rz")
+            self._get_activation(
+                F, F.elemwise_add(new[at], old[at]), self._recurrent_activation, name=self._named(f"{gate}_act")
+            )
+            for at, gate in enumerate("rz")
         )
         candidate = self._get_activation(F, new[2] + reset * old[2], self._activation, name=self._named("h_act"))
         hidden = F.elemwise_add((1 - keep) * candidate, keep * states[0], name=self._named("out"))

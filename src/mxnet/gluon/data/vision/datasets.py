@@ -5,13 +5,25 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from glueball.formats.files import Path, local_path
+from glueball.formats.listings import read_list
 from mxnet import image, recordio
 from mxnet.base import MXNetError
 from mxnet.gluon.data.dataset import Dataset, RecordFileDataset
 from mxnet.gluon.data.vision._classic import CIFAR10, CIFAR100, MNIST, FashionMNIST
+from mxnet.util import default_array
 
-__all__ = ["CIFAR10", "CIFAR100", "MNIST", "FashionMNIST", "ImageFolderDataset", "ImageRecordDataset"]
+__all__ = [
+    "CIFAR10",
+    "CIFAR100",
+    "MNIST",
+    "FashionMNIST",
+    "ImageFolderDataset",
+    "ImageListDataset",
+    "ImageRecordDataset",
+]
 
 _EXTENSIONS = (".jpg", ".jpeg", ".png")
 
@@ -67,3 +79,26 @@ class ImageFolderDataset(Dataset):
         path, label = self.items[idx]
         pair = image.imread(path, self._flag), label
         return pair if self._transform is None else self._transform(*pair)
+
+
+class ImageListDataset(Dataset):
+    """Pairs of an image under `root` and its vector of labels.
+
+    `imglist` is the name of a `.lst` file there, or a list of `[label, …, path]` or `[labels, path]`.
+    """
+
+    def __init__(self, root: Path = ".", imglist: Any = None, flag: int = 1) -> None:
+        self._root, self._flag = os.path.expanduser(local_path(root)), flag
+        if isinstance(imglist, (str, os.PathLike)):
+            self.items: list[Any] = [(one.path, one.labels) for one in read_list(os.path.join(self._root, imglist))]
+        elif isinstance(imglist, (list, tuple)):
+            self.items = [(path, np.ravel(labels)) for *labels, path in imglist]
+        else:
+            raise ValueError(f"imglist must be the name of a list file, or a list, not {type(imglist).__name__}")
+
+    def __len__(self) -> int:
+        return len(self.items)
+
+    def __getitem__(self, idx: Any) -> Any:
+        path, labels = self.items[idx]
+        return image.imread(os.path.join(self._root, path), self._flag), default_array(labels, dtype="float32")

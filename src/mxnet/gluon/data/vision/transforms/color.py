@@ -1,8 +1,20 @@
 """Random changes of colour."""
 
-from mxnet.gluon.data.vision.transforms.pipeline import ImageOperator
+from typing import Any
 
-__all__ = ["RandomBrightness", "RandomColorJitter", "RandomContrast", "RandomHue", "RandomLighting", "RandomSaturation"]
+from mxnet.gluon._flavour import flavoured
+from mxnet.gluon.block import HybridBlock
+from mxnet.gluon.data.vision.transforms.pipeline import HybridRandomApply, ImageOperator
+
+__all__ = [
+    "RandomBrightness",
+    "RandomColorJitter",
+    "RandomContrast",
+    "RandomGray",
+    "RandomHue",
+    "RandomLighting",
+    "RandomSaturation",
+]
 
 
 def _factors(spread: float) -> dict[str, float]:
@@ -51,3 +63,20 @@ class RandomLighting(ImageOperator):
 
     def __init__(self, alpha: float) -> None:
         super().__init__("random_lighting", alpha_std=alpha)
+
+
+class _Gray(HybridBlock):
+    def hybrid_forward(self, F: Any, x: Any) -> Any:
+        F = flavoured(F, x)
+        red, green, blue = (F.slice_axis(x, axis=-1, begin=at, end=at + 1) for at in range(3))
+        return F.broadcast_like(red * 0.2989 + green * 0.587 + blue * 0.114, x)
+
+
+class RandomGray(HybridRandomApply):
+    """With probability `p`, puts the luminance in all three channels. The result is float32 either way."""
+
+    def __init__(self, p: float = 0.5) -> None:
+        super().__init__(_Gray(), p)
+
+    def hybrid_forward(self, F: Any, x: Any) -> Any:
+        return super().hybrid_forward(F, flavoured(F, x).cast(x, dtype="float32"))

@@ -17,6 +17,7 @@ from mxnet.image.rotation import as_batch, imrotate
 __all__ = [
     "CenterCrop",
     "CropResize",
+    "RandomCrop",
     "RandomFlipLeftRight",
     "RandomFlipTopBottom",
     "RandomResizedCrop",
@@ -116,6 +117,29 @@ class CenterCrop(_Crop):
 
     def __init__(self, size: Size, interpolation: int = 1) -> None:
         super().__init__(size, interpolation)
+
+
+class RandomCrop(_Crop):
+    """`CenterCrop` at a random place, after adding a border of `pad_value`.
+
+    `pad` is its width: one number, or (top, bottom, left, right).
+    """
+
+    def __init__(self, size: Size, pad: Any = None, pad_value: float = 0, interpolation: int = 1) -> None:
+        super().__init__(size, interpolation)
+        self._pad, self._pad_value = tuple(pad) if np.ndim(pad) else (pad or 0,) * 4, pad_value
+        if len(self._pad) != 4 or min(self._pad) < 0:
+            raise ValueError(f"pad must be one width or four, none of them negative, not {pad!r}")
+
+    def _box(self, width: int, height: int) -> Box:
+        _, _, box_width, box_height = super()._box(width, height)
+        return random.randint(0, width - box_width), random.randint(0, height - box_height), box_width, box_height
+
+    def forward(self, x: Any) -> Any:
+        if any(self._pad) and x.ndim == 3:
+            widths = self._pad[:2], self._pad[2:], (0, 0)
+            x = type(x)._wrap(np.pad(x.asnumpy(), widths, constant_values=self._pad_value), x._spec.device)
+        return super().forward(x)
 
 
 class RandomResizedCrop(_Crop):

@@ -5,11 +5,20 @@ import random
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
+import mxnet
+from glueball.runtime.state import state
 from mxnet.gluon._flavour import flavoured
+from mxnet.gluon._shared import is_numpy
 from mxnet.gluon.block import Block, HybridBlock
 from mxnet.gluon.nn import HybridSequential, Lambda, Sequential
 
-__all__ = ["Cast", "Compose", "Normalize", "RandomApply", "ToTensor"]
+__all__ = ["Cast", "Compose", "HybridCompose", "HybridRandomApply", "Normalize", "RandomApply", "ToTensor"]
+
+
+def _probability(p: float) -> float:
+    if not 0 <= p <= 1:
+        raise ValueError(f"p is a probability, and cannot be {p}")
+    return p
 
 
 class ImageOperator(HybridBlock):
@@ -43,14 +52,36 @@ class RandomApply(Sequential):
     """Applies the block `transforms` with probability `p`."""
 
     def __init__(self, transforms: Callable[[Any], Any] | Sequence[Any], p: float = 0.5) -> None:
-        if not 0 <= p <= 1:
-            raise ValueError(f"p is a probability, and cannot be {p}")
         super().__init__()
         self.transforms = transforms if callable(transforms) else Compose(transforms)
-        self.p = p
+        self.p = _probability(p)
 
     def forward(self, x: Any) -> Any:
         return self.transforms(x) if random.random() < self.p else x
+
+
+class HybridCompose(HybridSequential):
+    """Hybrid transforms, one after another, as one hybridized block."""
+
+    def __init__(self, transforms: Iterable[HybridBlock]) -> None:
+        super().__init__()
+        self.add(*transforms)
+        self.hybridize()
+
+
+class HybridRandomApply(HybridBlock):
+    """`RandomApply` for a hybrid block that keeps the shape and the dtype. The choice is part of the graph."""
+
+    def __init__(self, transforms: HybridBlock, p: float = 0.5) -> None:
+        super().__init__()
+        self.transforms, self.p = transforms, _probability(p)
+
+    def hybrid_forward(self, F: Any, x: Any) -> Any:
+        is_chosen = F.random.uniform(shape=(1,)) < self.p
+        if state.recorder is not None:
+            chosen = mxnet.npx.cond(lambda _: is_chosen, self.transforms, lambda same: same, x)
+            return chosen if is_numpy(x) else chosen.as_nd_ndarray()
+        return F.contrib.cond(is_chosen, lambda: self.transforms(x), lambda: x)
 
 
 class Cast(HybridBlock):
