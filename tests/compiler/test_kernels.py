@@ -51,6 +51,9 @@ def assert_as_interpreted(function, *values):
         (p.tanh, np.tanh, 2),
         (p.erf, scipy.special.erf, 2),
         (p.sigmoid, scipy.special.expit, 3),
+        (p.sin, np.sin, 1),
+        (p.cos, np.cos, 1),
+        (p.tan, np.tan, 1),
     ],
     ids=repr,
 )
@@ -66,6 +69,28 @@ def test_float32_functions_in_units_of_the_last_place(function, exact, ulps):
         finite = np.isfinite(rounded)
         np.testing.assert_array_equal(got[~finite], rounded[~finite])
         assert np.max(np.abs(got[finite] - want[finite]) / np.spacing(np.abs(rounded[finite]))) <= ulps
+
+
+def test_float32_powers_are_rounded_as_libm_rounds_them():
+    edges = [*SPECIAL, 0.5, -0.5, 2, -2, 3, -3, 10, 1e-42, 2.0**24, -(2.0**30)]
+    pairs = np.array([*itertools.product(edges, edges)]).T
+    bases, exponents = np.exp(np.random.uniform(-80, 80, 50_000)), np.random.uniform(-1.5, 1.5, 50_000)
+    near_one = np.random.uniform((0.9, -900), (1.1, 900), (50_000, 2)).T
+    base, exponent = np.concatenate([pairs, [bases, exponents], near_one], 1, dtype="float32")
+    [got] = compiled(lambda a, b: a**b, base, exponent)
+    with np.errstate(all="ignore"):
+        want = np.power(base, exponent, dtype="float64").astype("float32")
+    count = pairs.shape[1]
+    np.testing.assert_array_equal(got[:count], want[:count])
+    np.testing.assert_array_equal(np.signbit(got[want == 0]), np.signbit(want[want == 0]))
+    np.testing.assert_array_max_ulp(got[count:], want[count:], 1)
+    assert np.mean(got[count:] != want[count:]) < 0.01
+
+
+def test_exp_of_a_lane_does_not_depend_on_its_neighbours():
+    x = np.random.uniform(-70, 70, 4096).astype("float32")
+    mixed = np.where(np.arange(4096) % 2, x, np.float32(-1e9))
+    np.testing.assert_array_equal(compiled(p.exp, x)[0][1::2], compiled(p.exp, mixed)[0][1::2])
 
 
 def test_every_float16_converts_exactly_both_ways():

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from glueball.backends.cpu.llvm.conversions import is_signed
 from glueball.backends.cpu.llvm.emitter import Emitter, Value
 from glueball.backends.cpu.llvm.vector_math import FLOAT32_FUNCTIONS
+from glueball.backends.cpu.llvm.wide_math import cos, libm, power, sin, tan
 from glueball.core.primitives.random import PHILOX_KEY_STEP, PHILOX_MULTIPLIER, PHILOX_ROUNDS
 
 Rule = Callable[..., Value]
@@ -18,17 +19,13 @@ _LIBM = {name: name for name in _SAME_NAME} | {
 }
 
 
-def _libm(e: Emitter, name: str, *operands: Value) -> Value:
-    element = operands[0].element
-    function = f"{name}f" if element == "float" else name
-    return e.from_lanes([e.call(function, lane, element) for lane in zip(*map(e.lanes, operands))])
+def _power(general: Rule) -> Rule:
+    def power(e: Emitter, base: Value, exponent: Value) -> Value:
+        """An imperative `x ** 2` has its exponent as data, and is too common to take the long way."""
+        squares, square = e.compare("oeq", exponent, 2), e.binary("fmul", base, base)
+        return e.choose(e.everywhere(squares), lambda: square, lambda: e.select(squares, square, general(e, base, exponent)))
 
-
-def _power(e: Emitter, base: Value, exponent: Value) -> Value:
-    """An imperative `x ** 2` has its exponent as data, and is too common to leave to libm."""
-    squares, square = e.compare("oeq", exponent, 2), e.binary("fmul", base, base)
-    everywhere = e.compare("eq", e.lanes_as_bits(squares), -1)
-    return e.choose(everywhere, square, lambda: e.select(squares, square, _libm(e, "pow", base, exponent)))
+    return power
 
 
 def _binary(opcode: str) -> Rule:
@@ -84,20 +81,20 @@ _FLOAT: dict[str, Rule] = _ANY | {
     "multiply": _binary("fmul"),
     "multiply_add": _intrinsic("fmuladd"),
     "divide": _binary("fdiv"),
-    "modulo": lambda e, a, b: _with_divisor_sign(e, _libm(e, "fmod", a, b), b, "olt", "one", "fadd"),
+    "modulo": lambda e, a, b: _with_divisor_sign(e, libm(e, "fmod", a, b), b, "olt", "one", "fadd"),
     "maximum": _float_extreme("ogt"),
     "minimum": _float_extreme("olt"),
     "negative": lambda e, x: e.value(f"fneg {x}", x.element, x.width),
     "absolute": _intrinsic("fabs"),
     "relu": lambda e, x: e.select(e.compare("olt", x, 0), 0, x),
-    "power": _power,
-    "sigmoid": lambda e, x: e.binary("fdiv", 1, e.binary("fadd", _libm(e, "exp", e.binary("fsub", 0, x)), 1)),
+    "power": _power(lambda e, base, exponent: libm(e, "pow", base, exponent)),
+    "sigmoid": lambda e, x: e.binary("fdiv", 1, e.binary("fadd", libm(e, "exp", e.binary("fsub", 0, x)), 1)),
     "equal": _compare("oeq"),
     "not_equal": _compare("une"),
     "less": _compare("olt"),
     "less_equal": _compare("ole"),
     **{name: _intrinsic(name) for name in ("sqrt", "floor", "ceil", "trunc", "rint")},
-    **{name: lambda e, *operands, function=function: _libm(e, function, *operands) for name, function in _LIBM.items()},
+    **{name: lambda e, *operands, function=function: libm(e, function, *operands) for name, function in _LIBM.items()},
 }
 _INTEGER: dict[str, Rule] = _ANY | {
     "add": _binary("add"),
@@ -137,7 +134,7 @@ _UNSIGNED: dict[str, Rule] = _INTEGER | {
     "less_equal": _compare("ule"),
     "shift_right": _shift("lshr"),
 }
-_FLOAT32 = _FLOAT | FLOAT32_FUNCTIONS
+_FLOAT32 = _FLOAT | FLOAT32_FUNCTIONS | {"sin": sin, "cos": cos, "tan": tan, "power": _power(power)}
 
 
 def rules_for(dtype: str) -> dict[str, Rule]:

@@ -179,15 +179,20 @@ class Emitter:
         self.effect(f"br label %{after}")
         self._start(after)
 
-    def choose(self, condition: Value, quick: Value, otherwise: Callable[[], Value]) -> Value:
-        """`quick` if the condition holds. Only if it does not is `otherwise` computed."""
-        before, inside, after = self.block, self.fresh("else"), self.fresh("after")
-        self.effect(f"br {condition}, label %{after}, label %{inside}")
-        self._start(inside)
-        slow, last = otherwise(), self.block
-        self.effect(f"br label %{after}")
+    def choose(self, condition: Value, usual: Callable[[], Value], rare: Callable[[], Value]) -> Value:
+        """`usual()` if the condition holds, else `rare()`. Only one of them is computed."""
+        blocks, after, arms = (self.fresh("usual"), self.fresh("rare")), self.fresh("after"), []
+        self.effect(f'br {condition}, label %{blocks[0]}, label %{blocks[1]}, !prof !{{!"branch_weights", i32 999, i32 1}}')
+        for block, compute in zip(blocks, (usual, rare)):
+            self._start(block)
+            result = compute()
+            arms.append(f"[{result.name}, %{self.block}]")
+            self.effect(f"br label %{after}")
         self._start(after)
-        return self.value(f"phi {quick.type} [{quick.name}, %{before}], [{slow.name}, %{last}]", *quick[1:])
+        return self.value(f"phi {result.type} {', '.join(arms)}", result.element, result.width)
+
+    def everywhere(self, mask: Value) -> Value:
+        return self.compare("eq", self.lanes_as_bits(mask), -1)
 
     def lanes_as_bits(self, mask: Value) -> Value:
         return self.value(f"bitcast {mask} to i{mask.width}", f"i{mask.width}")
