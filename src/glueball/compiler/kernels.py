@@ -206,7 +206,10 @@ def _accumulated(builder: _Builder, node: Tensor) -> tuple[int, str, str]:
     assert isinstance(node.primitive, Reduction)
     dtype = NAME_OF[node.primitive.accumulator(node.dtype)]
     builder.cost += 2
-    return builder.converted(builder.value(node.inputs[0]), dtype), dtype, node.primitive.combiner
+    value, combiner = builder.value(node.inputs[0]), node.primitive.combiner
+    if dtype != NAME_OF[node.dtype]:
+        value = builder.emit(Op("cast", dtype, (value,), combiner=combiner))
+    return value, dtype, combiner
 
 
 def _reduce(builder: _Builder, node: Tensor) -> int:

@@ -17,7 +17,7 @@ from glueball.core.tensor import Tensor
 Compile = Callable[[Graph], Callable[[Sequence[np.ndarray]], list[np.ndarray]]]
 
 
-def as_array(view: View, slots: Sequence[np.ndarray]) -> np.ndarray:
+def _as_array(view: View, slots: Sequence[np.ndarray]) -> np.ndarray:
     if 0 in view.shape:
         return np.empty(view.shape, view.dtype)
     if view.buffer is None:
@@ -48,10 +48,10 @@ def host_step(launch: Launch, compile_inner: Compile) -> Callable[[Any, list[np.
 
     def run_on_host(_: Any, slots: list[np.ndarray]) -> None:
         try:
-            result = quiet().run(evaluate, *[as_array(view, slots) for view in reads])
+            result = quiet().run(evaluate, *[_as_array(view, slots) for view in reads])
         except (MXNetError, MemoryError) as error:
             raise blame(error, origin) from error.__cause__
         for view, value in zip(writes, [result[index] for index in selected] or [result]):
-            as_array(view, slots)[...] = value
+            _as_array(view, slots)[...] = value
 
     return run_on_host

@@ -1,7 +1,6 @@
 """Runs a plan: native runs of kernels, library calls and loops, with host steps between them."""
 
 import array
-import functools
 import itertools
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -10,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from glueball.backends.cpu import pool
-from glueball.backends.cpu.host import Compile, as_array, host_step
+from glueball.backends.cpu.host import Compile, host_step
 from glueball.backends.cpu.interpreter import blame
 from glueball.backends.cpu.llvm.arguments import (
     BAD_INDEX,
@@ -27,6 +26,7 @@ from glueball.backends.cpu.loops import Room, is_loop, native_loop, plan_step
 from glueball.backends.cpu.native import NativeCall, kernel_call, library_calls
 from glueball.backends.cpu.target import CpuTarget
 from glueball.backends.cpu.threads import threads
+from glueball.backends.watch import watch
 from glueball.compiler.plan import ARENA, HostLaunch, KernelLaunch, Launch, LibraryLaunch, Plan, Step, View
 from glueball.compiler.strides import dense_strides, order_of
 from glueball.core.dtypes import uint8
@@ -45,18 +45,6 @@ _HEADER = [0] * FIRST_SLOT
 
 Frame = array.array  # of int64; see `arguments`
 Action = Callable[[Frame, list[np.ndarray]], None]
-
-
-class _Watch:
-    """While there is an observer, plans run step by step and tell it of each: (step, start, end, arrays).
-
-    The times are those of `perf_counter_ns`. `arrays()` gives what the step wrote, until the observer returns.
-    """
-
-    observer: Callable[[Step, int, int, Callable[[], list[np.ndarray]]], None] | None = None
-
-
-watch = _Watch()
 
 
 class _Stage(NamedTuple):
@@ -114,11 +102,11 @@ class Runner:
             action(frame, slots)
         return outputs
 
-    def _run_observed(self, frame: Frame, slots: list[np.ndarray], observer: Callable[..., None]) -> None:
+    def _run_observed(self, frame: Frame, slots: list[np.ndarray], observer: Callable[[Step, int, int], None]) -> None:
         for step, on_host, calls in self._stages:
             action, start = on_host or self._native_run(calls), time.perf_counter_ns()
             action(frame, slots)
-            observer(step, start, time.perf_counter_ns(), functools.partial(_written, step, slots))
+            observer(step, start, time.perf_counter_ns())
 
     def _stage(self, step: Step) -> _Stage:
         first = len(self._calls)
@@ -176,10 +164,6 @@ class Runner:
                 raise blame(_ERRORS[frame[STATUS]], made[frame[POSITION] - 1].origin)
 
         return run_natively
-
-
-def _written(step: Step, slots: Sequence[np.ndarray]) -> list[np.ndarray]:
-    return [as_array(view, slots) for launch in step.launches for view in launch.writes]
 
 
 def _allocator(view: View) -> Callable[[], np.ndarray]:

@@ -23,7 +23,9 @@ def _power(general: Rule) -> Rule:
     def power(e: Emitter, base: Value, exponent: Value) -> Value:
         """An imperative `x ** 2` has its exponent as data, and is too common to take the long way."""
         squares, square = e.compare("oeq", exponent, 2), e.binary("fmul", base, base)
-        return e.choose(e.everywhere(squares), lambda: square, lambda: e.select(squares, square, general(e, base, exponent)))
+        return e.choose(
+            e.everywhere(squares), lambda: square, lambda: e.select(squares, square, general(e, base, exponent))
+        )
 
     return power
 

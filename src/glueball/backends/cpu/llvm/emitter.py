@@ -124,6 +124,10 @@ class Emitter:
     def store(self, x: Value, pointer: Value) -> None:
         self.effect(f"store {x}, {pointer}, align 1")
 
+    def prefetch(self, pointer: Value, for_writing: bool) -> None:
+        self.declarations["declare void @llvm.prefetch.p0(ptr, i32, i32, i32)"] = None
+        self.effect(f"call void @llvm.prefetch.p0({pointer}, i32 {int(for_writing)}, i32 3, i32 1)")
+
     def word(self, table: Value, position: Operand) -> Value:
         """An entry of a table of int64."""
         return self.load(self.offset(table, "i64", position), "i64")
@@ -182,7 +186,9 @@ class Emitter:
     def choose(self, condition: Value, usual: Callable[[], Value], rare: Callable[[], Value]) -> Value:
         """`usual()` if the condition holds, else `rare()`. Only one of them is computed."""
         blocks, after, arms = (self.fresh("usual"), self.fresh("rare")), self.fresh("after"), []
-        self.effect(f'br {condition}, label %{blocks[0]}, label %{blocks[1]}, !prof !{{!"branch_weights", i32 999, i32 1}}')
+        self.effect(
+            f'br {condition}, label %{blocks[0]}, label %{blocks[1]}, !prof !{{!"branch_weights", i32 999, i32 1}}'
+        )
         for block, compute in zip(blocks, (usual, rare)):
             self._start(block)
             result = compute()

@@ -8,12 +8,18 @@ from glueball.backends.cpu.llvm import arithmetic
 from glueball.backends.cpu.llvm.arguments import BAD_INDEX, DIVIDED_BY_ZERO, STATUS, Field, Header, walked_operands
 from glueball.backends.cpu.llvm.conversions import cast, element_of, stored_element_of
 from glueball.backends.cpu.llvm.emitter import Emitter, Value, index, literal
+from glueball.backends.cpu.llvm.vector_math import FLOAT32_FUNCTIONS
 from glueball.compiler.loops import EFFECTS, Access, Kernel, Level, Op, is_guarded
 from glueball.core.primitives.reduction import identity_of
 
 # The inner loop runs at each width in turn. 16 lanes are one AVX-512 register, two of AVX2 or four of NEON;
 # the narrower ones finish the row without masks, so no lane ever holds a value that is not there.
 WIDTHS = (16, 4, 1)
+# A polynomial is one long chain of dependent instructions, and it takes this many lanes to keep the processor busy.
+WIDTHS_FOR_CHAINS = (32, 8, 1)
+MOST_CHAINS = 2  # a pass with more has enough independent work as it is
+SUMMED_LANES = 8  # wider vectors are halved down to this in float32, on their way into a float64 sum
+CACHE_LINE = 64
 SIGNATURE = "void @kernel(ptr %arguments, ptr %frame, i64 %begin, i64 %end)"
 
 _ARGUMENTS, _FRAME = Value("%arguments", "ptr"), Value("%frame", "ptr")
@@ -34,6 +40,8 @@ class _Renderer:
         self.kernel, self.ops, self.e = kernel, kernel.ops, Emitter()
         self.walked = walked_operands(kernel)
         self.values: dict[int, Value] = {}  # of the ops outside the inner loop
+        self.row_strides: dict[int, Value] = {}  # how far each operand's next row mostly lies
+        self.passes = len({op.stage for op in self.ops if op.level is Level.ELEMENT or op.code == "reduce"})
 
     def header(self, field: Header) -> Value:
         return self.e.word(_ARGUMENTS, int(field))
@@ -72,6 +80,8 @@ class _Renderer:
         """Loop over part of a flattened nest. Only the start of each run along its last axis needs divisions."""
         e, columns = self.e, 2 + len(self.walked)
         extent, *strides = (e.word(table, column) for column in range(columns + 1))
+
+        self.row_strides = self.row_strides or dict(zip(self.walked, strides[2:]))
 
         def moved(cursors: Sequence[Value], position: Value, strides: Sequence[Value]) -> list[Value]:
             return [e.binary("add", at, e.binary("mul", position, stride)) for at, stride in zip(cursors, strides)]
@@ -154,18 +164,57 @@ class _Renderer:
     ) -> list[Value]:
         e, needed, start = self.e, self.needed_by([*reductions, *effects]), index(0)
         folds = [self.ops[position] for position in reductions]
-        lanes = [_identity(op, WIDTHS[0]) for op in folds]
-        for width in WIDTHS:
+        chains = sum(self.ops[at].code in FLOAT32_FUNCTIONS and self.ops[at].level is Level.ELEMENT for at in needed)
+        widths = (
+            WIDTHS_FOR_CHAINS if 0 < chains <= MOST_CHAINS or (folds and not chains and len(needed) < 12) else WIDTHS
+        )
+        looks_ahead = self.passes > 1 and not self.kernel.has_middle and self.is_longest_pass([*reductions, *effects])
+        most_lanes = [SUMMED_LANES if self.is_loose_sum(op) else widths[0] for op in folds]
+        lanes = [_identity(op, most) for op, most in zip(folds, most_lanes)]
+        for width in widths:
             invariant = {at: e.splat(self.values[at], width) for at in needed if self.ops[at].level < Level.ELEMENT}
 
-            def elements(position: Value, lanes: list[Value], values: dict[int, Value] = invariant) -> list[Value]:
-                self.elements(needed, effects, values, cursors, position, width)  # noqa: B023  (called at once)
-                return [self.combine(op, lane, values[op.args[0]]) for op, lane in zip(folds, lanes)]
+            def elements(
+                position: Value, lanes: list[Value], values: dict[int, Value] = invariant, width: int = width
+            ) -> list[Value]:
+                if looks_ahead and width == widths[0]:
+                    self.prefetch_next_row(cursors, position, width)
+                self.elements(needed, effects, values, cursors, position, width)
+                return [self.combine(op, lane, self.term(op, values, lane.width)) for op, lane in zip(folds, lanes)]
 
             stop = e.binary("and", length, -width)
             lanes = e.loop(start, stop, width, [self.narrowed(op, x, width) for op, x in zip(folds, lanes)], elements)
             start = stop
         return [self.combine(op, total, lane) for op, total, lane in zip(folds, totals, lanes)]
+
+    def is_loose_sum(self, reduction: Op) -> bool:
+        source = self.ops[reduction.args[0]]
+        return source.code == "cast" and source.combiner == "add" and source.level is Level.ELEMENT
+
+    def term(self, reduction: Op, values: dict[int, Value], width: int) -> Value:
+        """What the current elements add to a reduction, in `width` lanes."""
+        if not self.is_loose_sum(reduction):
+            return values[reduction.args[0]]
+        source = self.ops[reduction.args[0]].args[0]
+        narrow = self.narrowed(reduction._replace(dtype=self.ops[source].dtype), values[source], width)
+        return cast(self.e, narrow, self.ops[source].dtype, reduction.dtype)
+
+    def is_longest_pass(self, roots: Sequence[int]) -> bool:
+        costs = [0] * (max(op.stage for op in self.ops) + 1)
+        for op in self.ops:
+            costs[op.stage] += (op.level is Level.ELEMENT) * (20 if op.code in FLOAT32_FUNCTIONS else 1)
+        return self.ops[roots[0]].stage == costs.index(max(costs))
+
+    def prefetch_next_row(self, cursors: Cursors, position: Value, width: int) -> None:
+        """Only one pass over a row finds it outside the cache. So that memory is not idle during the others."""
+        e, written = self.e, {op.operand for op in self.ops if op.code in EFFECTS}
+        for number, operand in enumerate(self.kernel.operands):
+            if operand.access is Access.CONTIGUOUS and not operand.virtual:
+                size = np.dtype(operand.dtype).itemsize
+                row = e.binary("add", cursors[number], self.row_strides[number])
+                first = e.offset(e.pointer(row), stored_element_of(operand.dtype), position)
+                for line in range(0, width * size, CACHE_LINE):
+                    e.prefetch(e.offset(first, "i8", line), number in written)
 
     def elements(
         self,

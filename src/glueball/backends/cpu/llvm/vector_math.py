@@ -94,7 +94,9 @@ def mantissa_and_exponent(e: Emitter, x: Value) -> tuple[Value, Value]:
     bits = e.convert("bitcast", e.select(tiny, e.binary("fmul", x, 2.0**_MANTISSA_BITS), x), "i32")
     exponent = e.binary("ashr", e.binary("sub", bits, _SQRT_HALF_BITS), _MANTISSA_BITS)
     mantissa = e.convert("bitcast", e.binary("sub", bits, e.binary("shl", exponent, _MANTISSA_BITS)), "float")
-    return mantissa, e.binary("fsub", e.convert("sitofp", exponent, "float"), e.select(tiny, _MANTISSA_BITS, e.like(0, x)))
+    return mantissa, e.binary(
+        "fsub", e.convert("sitofp", exponent, "float"), e.select(tiny, _MANTISSA_BITS, e.like(0, x))
+    )
 
 
 def log(e: Emitter, x: Value) -> Value:

@@ -34,7 +34,9 @@ def _sine(e: Emitter, x: Value, phase: float) -> Value:
     r = fma(e, turns, -_PI_LOW, fma(e, turns, -_PI_HIGH, x))
     square = e.binary("fmul", r, r)
     value = e.convert("bitcast", e.binary("fmul", fma(e, polynomial(e, square, _SINE), square, 1), r), "i64")
-    return e.convert("bitcast", e.binary("xor", value, e.binary("shl", e.convert("bitcast", rounded, "i64"), 63)), "double")
+    return e.convert(
+        "bitcast", e.binary("xor", value, e.binary("shl", e.convert("bitcast", rounded, "i64"), 63)), "double"
+    )
 
 
 def _of_angle(e: Emitter, name: str, x: Value, wide: Value) -> Value:
@@ -57,7 +59,9 @@ def tan(e: Emitter, x: Value) -> Value:
 
 def _log2(e: Emitter, size: Value) -> Value:
     mantissa, exponent = mantissa_and_exponent(e, size)
-    exponent = e.select(e.compare("olt", size, math.inf), e.select(e.compare("oeq", size, 0), -math.inf, exponent), size)
+    exponent = e.select(
+        e.compare("olt", size, math.inf), e.select(e.compare("oeq", size, 0), -math.inf, exponent), size
+    )
     mantissa = _widened(e, mantissa)
     z = e.binary("fdiv", e.binary("fsub", mantissa, 1), e.binary("fadd", mantissa, 1))
     series = polynomial(e, e.binary("fmul", z, z), _ATANH)
