@@ -203,3 +203,12 @@ def test_the_slope_of_arcsinh_survives_huge_arguments():
 @pytest.mark.parametrize("dtype", ["int8", "int32", "int64"])
 def test_exp2_of_integers_gives_floats(dtype):
     assert mx.np.exp2(mx.np.array([-1, 40], dtype=dtype)).tolist() == [0.5, 2.0**40]
+
+
+def test_the_gradient_of_gammaln_is_infinite_at_its_poles():
+    x = mx.nd.array([0, -2, 1])
+    x.attach_grad()
+    with mx.autograd.record():
+        y = mx.nd.gammaln(x)
+    y.backward()
+    np.testing.assert_allclose(x.grad.asnumpy(), [np.inf, np.inf, -np.euler_gamma], rtol=1e-6)

@@ -20,8 +20,10 @@ def _from_scipy(name: str) -> Callable[[np.ndarray], np.ndarray]:
 def _polygamma(order: np.ndarray, x: np.ndarray) -> np.ndarray:
     from scipy import special
 
-    is_digamma = order.ndim == 0 and order == 0
-    return np.asarray(special.psi(x) if is_digamma else special.polygamma(order, x.astype(np.float64)), x.dtype)
+    if order.ndim or order != 0:
+        return np.asarray(special.polygamma(order, x.astype(np.float64)), x.dtype)
+    is_pole = (x <= 0) & (x == np.floor(x))  # the two sides disagree on the sign there, and MXNet picks plus
+    return np.asarray(np.where(is_pole, np.inf, special.psi(x)), x.dtype)
 
 
 # `polygamma(n, x)` is derivative n + 1 of `lgamma`, so order 0 is the digamma function.
