@@ -49,6 +49,8 @@ def part_of(array: NDArray, shape: tuple[int, ...]) -> NDArray:
     """An array of this shape over the start of another's memory."""
     if array.shape == shape:
         return array
+    if array.stype != "default":  # it has no memory to spare
+        return zeros(shape, array.dtype, array.context, array.stype)
     return NDArray._view_of(array, array._data.reshape(-1)[: math.prod(shape)].reshape(shape))
 
 
@@ -90,14 +92,16 @@ class Executor:
         self._recorded: Sequence[NDArray] | None = None  # the last run's outputs, on the private tape
         self._has_run = False
         self._merges_twins = os.environ.get("MXNET_ELIMINATE_COMMON_EXPR") != "0"
-        self.outputs = [zeros(*found, ctx) for found, ctx in zip(self._output_types(), output_contexts)]
+        self.outputs = [
+            zeros(shape, dtype, ctx, stype) for (shape, dtype, stype), ctx in zip(self._output_types(), output_contexts)
+        ]
 
     def _tracked(self) -> list[Array]:
         """The arrays' memory under identities of our own. An array bound twice is one variable, so its shares add."""
         variables: dict[tuple[int, int], Array] = {}
         found = []
         for array, gradient, request in itertools.zip_longest(self._arrays, self.grad_arrays, self._requests):
-            found.append(variables.setdefault((id(array), id(gradient)), Array._view_of(array, array._data)))
+            found.append(variables.setdefault((id(array), id(gradient)), array._detached()))
             if self._monitor and request == "null" and array._spec.dtype.kind == "f":  # a monitor sees every gradient
                 gradient, request = zeros(array.shape, array.dtype, array.context), "write"
             mark_variable(found[-1], gradient, request or "null")
@@ -112,15 +116,15 @@ class Executor:
                 weights.update(entry.node for entry, name in zip(node.inputs[1:], names[1:]) if name != "label")
         return [at for at, node in enumerate((*self._arguments, *self._states)) if node in weights]
 
-    def _output_types(self) -> list[tuple[Any, Any]]:
+    def _output_types(self) -> list[tuple[Any, Any, str]]:
         """Tracing the graph also checks the arrays. An output sized by values stays empty until the first run."""
         with self._own_state(recording=False, training=False):
             if not self._graph.is_dynamic:
                 specs = self._graph.program_for(self._arrays, device_of(self._ctx)).specs
-                return [(spec.shape, spec.dtype) for spec in specs]
+                return [(spec.shape, spec.dtype, spec.stype) for spec in specs]
         found = self._infer()
         shapes = [tuple(extent or 0 for extent in found.shapes.get(head, (0,))) for head in self._graph.heads]
-        return [(shape, found.dtypes.get(head, float32)) for shape, head in zip(shapes, self._graph.heads)]
+        return [(shape, found.dtypes.get(head, float32), "default") for shape, head in zip(shapes, self._graph.heads)]
 
     def _infer(self) -> Inference:
         given = list(zip(self._graph.variables, self._arrays))
@@ -187,11 +191,11 @@ class Executor:
         for index, (result, ctx) in enumerate(zip(results, self._output_contexts)):
             if result is self.outputs[index]:
                 continue
-            if (result._spec.shape, result._spec.dtype) != (self.outputs[index].shape, self.outputs[index].dtype):
-                self.outputs[index] = zeros(result._spec.shape, result._spec.dtype, ctx)
+            kept, spec = self.outputs[index]._spec, result._spec
+            if (spec.shape, spec.dtype, spec.stype) != (kept.shape, kept.dtype, kept.stype):
+                self.outputs[index] = zeros(spec.shape, spec.dtype, ctx, spec.stype)
                 vars(self).pop("output_dict", None)
-            self.outputs[index]._data[...] = result._data
-            self.outputs[index]._touch()
+            self.outputs[index]._assign(result)
 
     def _store(self, targets: Mapping[str, NDArray], values: Mapping[str, Any]) -> None:
         with self._own_state(recording=False, training=False):
@@ -311,7 +315,7 @@ class Executor:
                 return part_of(array, shape)
             if not allow_up_sizing:
                 raise MXNetError(f"{change}, which needs new memory; pass allow_up_sizing=True")
-            return zeros(shape, array.dtype, array.context)
+            return zeros(shape, array.dtype, array.context, array.stype)
 
         other = Executor(
             self._symbol,
@@ -347,7 +351,7 @@ class Executor:
 
     def debug_str(self) -> str:
         """The graph, and the memory of the outputs and of the gradients that a run computes."""
-        arrays = [array._data.nbytes for array in self.outputs]
+        arrays = [array.size * array._spec.dtype.itemsize for array in self.outputs]
         if self._wants_gradients and not self._graph.is_dynamic:
             arrays += self._gradient_sizes()
         return f"{self._symbol.debug_str()}Total {sum(arrays) >> 20} MB allocated\n"

@@ -4,7 +4,7 @@ import itertools
 import weakref
 from collections.abc import Hashable, Iterable
 from operator import attrgetter
-from typing import Any, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 from glueball.backends import Backend, Device, backend_for
 from glueball.backends.interface import Data, address_of
@@ -16,24 +16,25 @@ UNSTAMPED, SHARED = 0, -1
 
 
 class Spec:
-    """A shape, dtype and device. Equal specs are one object, so dispatch hashes them by identity."""
+    """A shape, dtype, device and storage type. Equal specs are one object, so dispatch hashes them by identity."""
 
-    __slots__ = ("__weakref__", "backend", "device", "dtype", "shape")
+    __slots__ = ("__weakref__", "backend", "device", "dtype", "shape", "stype")
     shape: tuple[int, ...]
     dtype: DType
     device: Device
+    stype: str
     backend: Backend
 
     _interned: "weakref.WeakValueDictionary[Hashable, Spec]" = weakref.WeakValueDictionary()
 
     @staticmethod
-    def of(shape: tuple[int, ...], dtype: DType, device: Device) -> "Spec":
-        spec = Spec._interned.get((shape, dtype, device))
+    def of(shape: tuple[int, ...], dtype: DType, device: Device, stype: str = "default") -> "Spec":
+        spec = Spec._interned.get((shape, dtype, device, stype))
         if spec is None:
             spec = Spec()
             spec.backend = backend_for(device)  # refuses a device that is not there
-            spec.shape, spec.dtype, spec.device = shape, dtype, device
-            Spec._interned[shape, dtype, device] = spec
+            spec.shape, spec.dtype, spec.device, spec.stype = shape, dtype, device, stype
+            Spec._interned[shape, dtype, device, stype] = spec
         return spec
 
 
@@ -49,6 +50,7 @@ class Array:
     _base: "Array | None"  # the array that owns the memory of a view
     _version: int
     _entry: Any  # (tape node, output index), or None
+    _stype: ClassVar[str] = "default"
 
     @classmethod
     def _new(cls, data: Data, spec: Spec) -> Self:
@@ -88,6 +90,20 @@ class Array:
     @property
     def _owner(self) -> "Array":
         return self if self._base is None else self._base
+
+    def _detached(self) -> "Array":
+        """The same memory, off the tape."""
+        return Array._view_of(self, self._data)
+
+    def _overwrite(self, data: Data) -> None:
+        """Take the elements of a dense buffer of this shape."""
+        if data is not self._data:
+            self._data[...] = data
+            self._touch()
+
+    def _assign(self, source: "Array") -> None:
+        """Take the elements of an array of this shape and any storage type."""
+        self._overwrite(source._data)
 
     def _touch(self) -> None:
         owner = self if self._base is None else self._base

@@ -10,6 +10,7 @@ from glueball.core.errors import MXNetError
 from glueball.runtime import joint_backward, postponed
 from glueball.runtime.array import Array, SparseRows, Spec, owners_of
 from glueball.runtime.dispatch import run_function
+from glueball.runtime.rows import densified, joined
 from glueball.runtime.state import set_training, state
 from glueball.runtime.tape import Leaf, Step, live_entry
 
@@ -102,7 +103,9 @@ class _Sweep:
             entries = [(step, index) for index in range(len(step.specs))]
             found = [totals.get(entry) if entry in wanted else totals.pop(entry, None) for entry in entries]
             if [gradient for gradient in found if gradient is not None]:
-                cotangents = [_filled(spec, 0) if g is None else _dense(g) for g, spec in zip(found, step.specs)]
+                cotangents: list[Any] = found
+                if not step.takes_rows:
+                    cotangents = [_filled(spec, 0) if g is None else _dense(g) for g, spec in zip(found, step.specs)]
                 gradients = step.pull_back(cotangents, self._destinations(step) if direct else {})
                 for source, gradient in zip(step.sources, gradients):
                     if source is not None and gradient is not None:
@@ -136,8 +139,7 @@ class _Sweep:
         if earlier is None:
             self.totals[entry] = gradient
         elif isinstance(earlier, SparseRows) and isinstance(gradient, SparseRows):
-            rows, values = (run_function(_join, pair) for pair in zip(earlier[:2], gradient[:2]))
-            self.totals[entry] = SparseRows(rows, values, gradient.shape)
+            self.totals[entry] = joined(earlier, gradient)
         else:
             self.totals[entry] = run_function(p.add, (_dense(earlier), _dense(gradient)))
 
@@ -172,6 +174,8 @@ def _deliver(leaf: Leaf, gradient: Gradient | None) -> None:
 def _seed(spec: Spec, gradient: Array | None) -> Array:
     if gradient is None:
         return _filled(spec, 1)
+    if gradient._stype != "default":
+        gradient = Array._view_of(gradient, gradient._data)
     return gradient if gradient._spec.dtype == spec.dtype else run_function(p.cast, [gradient], spec.dtype)
 
 
@@ -182,13 +186,7 @@ def _filled(spec: Spec, value: int) -> Array:
 
 
 def _dense(gradient: Gradient) -> Array:
-    if isinstance(gradient, SparseRows):
-        return run_function(p.scatter_rows, (gradient.values, gradient.rows), gradient.shape[0])
-    return gradient
-
-
-def _join(first: Any, second: Any) -> Any:
-    return p.concatenate([first, second], 0)
+    return densified(gradient) if isinstance(gradient, SparseRows) else gradient
 
 
 def _identity(x: Any) -> Any:

@@ -1,13 +1,14 @@
 """An operator graph as a function of arrays: the engine behind hybridized blocks and executors."""
 
 from collections.abc import Callable, Collection, Sequence
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from glueball.backends import CPU, Device
 from glueball.core.errors import MXNetError
 from glueball.graph.lowering import lower
 from glueball.graph.node import Entry, Node, post_order
 from glueball.ops.context import Trace
+from glueball.ops.tensor.sparse import asks_for_sparse
 from glueball.runtime.array import Array
 from glueball.runtime.cache import Cache
 from glueball.runtime.dispatch import invoke, placeholders, prepare
@@ -46,7 +47,15 @@ class CompiledGraph:
 
     def program_for(self, arrays: Sequence[Array], device: Device | None = None) -> Program:
         key = (state.mode, device, *[array._spec for array in arrays])
-        return self._programs.get(key) or self._programs.fill(key, lambda: self._trace(arrays, device))
+        return self._programs.get(key) or self._programs.fill(key, lambda: self._program(arrays, device))
+
+    def _program(self, arrays: Sequence[Array], device: Device | None) -> Any:
+        dense = self._trace(arrays, device)
+        if all(x._stype == "default" for x in arrays) and not any(asks_for_sparse(x.parsed) for x in self.nodes):
+            return dense
+        from glueball.runtime.sparse.graphs import SplitGraph  # it is built on this class
+
+        return SplitGraph(self, arrays, dense)
 
     def _trace(self, arrays: Sequence[Array], device: Device | None) -> Program:
         device = device or (arrays[0]._spec.device if arrays else CPU)

@@ -13,6 +13,7 @@ from glueball.graph.lowering import Deferred
 from glueball.ops import Attributes, Operator
 from glueball.ops.context import Trace
 from glueball.ops.nn.shared_statistics import spans_devices
+from glueball.ops.tensor.sparse import STORAGE_ATTRIBUTES, asks_for_sparse
 from glueball.runtime.array import UNSTAMPED, Array, spec_of
 from glueball.runtime.cache import Cache
 from glueball.runtime.postponed import tasks as waiting
@@ -37,6 +38,10 @@ class Call:
     def with_scalars(self, scalars: Sequence[np.ndarray]) -> dict[str, Any]:
         """The attributes as the user gave them, for a node of the operator graph."""
         return self.given | {name: value.item() for name, value in zip(self.operator.scalars, scalars)}
+
+    def with_dense_result(self) -> "Call":
+        asked = self.given.keys() & STORAGE_ATTRIBUTES
+        return prepare(self.operator, self.given | dict.fromkeys(asked, "default"))[0] if asked else self
 
     def __str__(self) -> str:
         return self.operator.name
@@ -86,7 +91,7 @@ def invoke(
             call.operator.checked_input_names(call.attributes, len(inputs), call.operator.name)
             extents = tuple(map(int, call.operator.measure(call.attributes, *[np.asarray(x._data) for x in inputs])))
             key += (extents,)
-        program = _programs.fill(key, lambda: trace_call(call, inputs, device, extents))
+        program = _programs.fill(key, lambda: _program_for(call, inputs, device, extents))
     return program(inputs, scalars, cls, out)
 
 
@@ -109,6 +114,16 @@ def invoke_with_number(call: Call, a: Array, number: float, cls: type[A]) -> A:
     if program is None or program.plain is None or state.recording or state.recorder is not None or waiting:
         return invoke(call, (a,), (scalar,), cls)[0]
     return cls._new(program.plain((a._data, scalar))[0], program.specs[0])
+
+
+def _program_for(call: Call, inputs: Sequence[Array], device: Device | None, extents: Sequence[int]) -> Any:
+    """A sparse array's spec is not a dense one's, so only a miss of the cache has to tell them apart."""
+    dense = trace_call(call, inputs, device, extents)
+    if all(array._stype == "default" for array in inputs) and not asks_for_sparse(call.attributes):
+        return dense
+    from glueball.runtime.sparse.calls import SparseProgram  # sparse forms are built on this module
+
+    return SparseProgram(call, dense)
 
 
 def trace_call(call: Call, inputs: Sequence[Array], device: Device | None, extents: Sequence[int] = ()) -> Program:

@@ -162,9 +162,7 @@ class Program:
         if out is None:
             return list(map(cls._new, results, self.specs))
         for target, result in zip(out, results):
-            if result is not target._data:
-                target._data[...] = result
-                target._touch()
+            target._overwrite(result)
         return list(out)
 
     def _record(

@@ -62,7 +62,7 @@ class StandIn:
 
 
 def is_recorded(array: Array) -> bool:
-    return type(array._data) is StandIn
+    return array._stype == "default" and type(array._data) is StandIn
 
 
 class Captured(NamedTuple):
@@ -127,9 +127,9 @@ class Recorder:
         return self.array_for(self.capture(array, name, owner), array._spec, type(array))
 
     def entry_of(self, array: Array) -> Entry:
-        data: Any = array._data
-        if type(data) is not StandIn:
+        if not is_recorded(array):
             return self.capture(array)
+        data: Any = array._data
         if data.recorder is not self:
             self.refuse("uses an array that an earlier recording made")
         if data.outdated_by is not None:

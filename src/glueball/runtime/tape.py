@@ -27,6 +27,7 @@ class Step:
     """One recorded call. `sources` has the entry of each input, or None where no gradient is wanted."""
 
     __slots__ = ("inputs", "released", "serial", "sources", "specs")
+    takes_rows = False  # `pull_back` may be given `SparseRows` as they are
     can_add = False  # whether it takes destinations whose request is "add", and adds to them
 
     def __init__(self, sources: Sequence[Any], specs: Sequence[Spec], inputs: Sequence[Array]) -> None:

@@ -1,5 +1,6 @@
 """Calling an operator on symbols: adding a node to the operator graph."""
 
+import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -78,8 +79,11 @@ def call_function(operator: Operator, hint: str, args: tuple[Any, ...], kwargs: 
     """A symbol of class `cls` for the outputs of a new node, from the arguments of a generated function."""
     positional, named = split_arguments(operator, args, kwargs, Heads, TRAILING)
     name, attr = kwargs.pop("name", None), kwargs.pop("attr", None)
-    if kwargs.pop("out", None) is not None:
-        raise TypeError(f"{operator.name}: a symbol has no memory, so out= cannot be used")
+    if (out := kwargs.pop("out", None)) is not None:
+        if not any(out is symbol for symbol in (*positional, *named.values())):
+            raise TypeError(f"{operator.name}: a symbol has no memory, so out= cannot be used")
+        # Code that serves arrays too asks for work in place this way. Plans do that unasked.
+        warnings.warn(f"{operator.name}: out= leaves a symbol as it is; go on with the result", stacklevel=4)
     entries = [_single(operator, symbol) for symbol in positional]
     by_name = {key: _single(operator, symbol) for key, symbol in named.items()}
     return cls(make_node(operator, hint, entries, by_name, kwargs, name, attr).outputs())

@@ -12,7 +12,6 @@ from mxnet.ndarray.ndarray import NDArray
 from mxnet.ndarray.register import populate
 from mxnet.ndarray.updates import (
     adamw_update,
-    group_adagrad_update,
     mp_adamw_update,
     multi_adamw_update,
     multi_lamb_update,
@@ -53,7 +52,6 @@ __all__ = [
     "adamw_update",
     "cond",
     "foreach",
-    "group_adagrad_update",
     "isfinite",
     "isinf",
     "isnan",

@@ -65,10 +65,7 @@ def zeros(
     """An array of zeros, float32 by default."""
     if stype in (None, "default"):
         return apply("_zeros", NDArray, shape=_filled_shape(shape), ctx=ctx, dtype=dtype, **kwargs)
-    result, out = sparse.zeros(stype, shape, ctx, dtype), kwargs.pop("out", None)
-    if kwargs.keys() - {"name"}:
-        raise TypeError(f"zeros got the unknown arguments {sorted(kwargs)}")
-    return result if out is None else result.copyto(out)
+    return sparse.zeros(stype, shape, ctx, dtype, **kwargs)
 
 
 def ones(shape: Any, ctx: Context | None = None, dtype: Any = None, **kwargs: Any) -> NDArray:

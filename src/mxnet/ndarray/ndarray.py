@@ -288,7 +288,7 @@ class NDArray(Array):
 
     def tostype(self, stype: str) -> Any:
         """A copy of that storage type."""
-        return importlib.import_module("mxnet.ndarray.sparse").cast_storage(self, stype)
+        return apply("cast_storage", type(self), self, stype=stype)
 
     def reshape(self, *shape: Any, **kwargs: Any) -> Self:
         """The same memory in another shape. The codes 0 to -4 and `reverse` are as in `mx.nd.reshape`."""

@@ -1,23 +1,17 @@
-"""The functions of update operators that need more than their records: lazy rows, `out` as an input, and lists."""
+"""The functions of update operators that need more than their records: `out` as an input, and lists."""
 
 import functools
-import inspect
 import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from glueball.ops import OPERATORS
-from glueball.runtime.rows import gathered
 from mxnet._frontend import imperative
 from mxnet._frontend.functions import make_function
 from mxnet.base import MXNetError
 from mxnet.ndarray.ndarray import NDArray
-from mxnet.ndarray.sparse import RowSparseNDArray
 
-__all__ = [
-    "adam_update", "all_finite", "ftrl_update", "mp_sgd_mom_update", "mp_sgd_update", "multi_all_finite",
-    "sgd_mom_update", "sgd_update",
-]  # fmt: skip
+__all__ = ["all_finite", "multi_all_finite"]
 
 
 def _call(name: str, /, *args: Any, **kwargs: Any) -> Any:
@@ -27,47 +21,6 @@ def _call(name: str, /, *args: Any, **kwargs: Any) -> Any:
 def _wrapping(name: str, exposed: str) -> Callable[[Any], Any]:
     """Gives a function the name, signature and documentation of an operator's own."""
     return functools.wraps(make_function(name, exposed, __name__, lambda *unused: None, imperative.TRAILING))
-
-
-def _row_wise(name: str, is_lazy: Callable[[dict[str, Any]], Any]) -> Callable[..., Any]:
-    """The operator, run on the rows of a row-sparse gradient alone where `is_lazy(arguments)` says so."""
-
-    @_wrapping(name, name.removeprefix("_sparse_").removeprefix("_contrib_"))
-    def function(*args: Any, **kwargs: Any) -> Any:
-        grad = args[1] if len(args) > 1 else kwargs.get("grad")
-        if not isinstance(grad, RowSparseNDArray):
-            return _call(name, *args, **kwargs)
-        given = dict(inspect.signature(function).bind(*args, **kwargs).arguments)
-        given |= given.pop("kwargs", {})
-        names = [one for one in OPERATORS[name].declared_inputs if one != "grad"]
-        fits = all(isinstance(given.get(one), NDArray) and given[one].shape[:1] == grad.shape[:1] for one in names)
-        if not fits or not is_lazy(given):
-            return _call(name, **given)
-        weight, out = given["weight"], given.pop("out", None)
-        tables = [given[one] for one in names]
-        tables[0] = weight if out is weight else weight.copy() if out is None else weight.copyto(out)
-        with gathered(grad._as_rows(), tables) as (values, *parts):
-            _call(name, **given | dict(zip(names, parts), grad=values, out=parts[0]))
-        return tables[0]
-
-    return function
-
-
-def _asked(given: dict[str, Any]) -> bool:
-    return OPERATORS["sgd_update"].parse_one("lazy_update", given.get("lazy_update"))
-
-
-sgd_update = _row_wise("sgd_update", _asked)
-sgd_mom_update = _row_wise("sgd_mom_update", _asked)
-mp_sgd_update = _row_wise("mp_sgd_update", _asked)
-mp_sgd_mom_update = _row_wise("mp_sgd_mom_update", _asked)
-adam_update = _row_wise("adam_update", _asked)
-ftrl_update = _row_wise("ftrl_update", lambda given: given["weight"].stype == "row_sparse")
-adagrad_update = _row_wise("_sparse_adagrad_update", lambda given: not given.get("wd"))
-group_adagrad_update = _row_wise("_contrib_group_adagrad_update", lambda given: True)
-
-# What `mx.nd.sparse` offers.
-ROW_WISE = {one.__name__: one for one in (sgd_update, sgd_mom_update, adam_update, ftrl_update, adagrad_update)}
 
 
 def _accumulating(name: str) -> Callable[..., Any]:

@@ -3,7 +3,7 @@
 import importlib
 from typing import Any
 
-from mxnet.symbol import _internal, contrib, image, linalg, op, random
+from mxnet.symbol import _internal, contrib, image, linalg, op, random, sparse
 from mxnet.symbol.op import *
 
 # isort: split

@@ -6,6 +6,7 @@ from typing import Any
 
 from glueball.core.dtypes import DType, float32
 from glueball.graph.node import Entry, Node, post_order
+from glueball.runtime.sparse.graphs import StorageTypes
 from mxnet.base import MXNetError
 from mxnet.context import Context
 from mxnet.executor import Executor, part_of, zeros
@@ -110,6 +111,10 @@ class Allocator:
         return part_of(found, shape)
 
 
+def _declared(variable: Node) -> str:
+    return {"1": "row_sparse", "2": "csr"}.get(variable.attrs.get("__storage_type__", ""), "default")
+
+
 def simple_bind(
     symbol: Any,
     allocator: Allocator,
@@ -129,9 +134,11 @@ def simple_bind(
         raise MXNetError(f"simple_bind cannot infer the shapes of {inference.listed(missing)} from {given}")
     contexts = allocator.contexts(symbol._heads)
 
+    storage = StorageTypes(symbol._heads, {x: (stypes or {}).get(x.name, _declared(x)) for x in (*arguments, *states)})
+    gradient_stypes = storage.of_gradients()
+
     def allocate(role: str, node: Node) -> NDArray:
-        declared = {"1": "row_sparse", "2": "csr"}.get(node.attrs.get("__storage_type__", ""), "default")
-        stype = "default" if role == "gradient" else (stypes or {}).get(node.name, declared)
+        stype = gradient_stypes[node] if role == "gradient" else storage.of(Entry(node))
         shape: Any = found.shapes[Entry(node)]
         ctx = contexts.get(node, allocator.ctx)
         return allocator.array(role, node.name, shape, found.dtypes[Entry(node)], ctx, stype)

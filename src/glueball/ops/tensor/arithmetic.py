@@ -83,11 +83,11 @@ def _family(formula: Formula, doc: str, same: str, broadcast: str, scalar: str, 
 
 # fmt: off
 _family(lambda a, b: a + b, "The sum", "elemwise_add _add _plus _Plus _grad_add", "broadcast_add broadcast_plus",
-        "_plus_scalar _PlusScalar _scatter_plus_scalar")
+        "_plus_scalar _PlusScalar")
 _family(lambda a, b: a - b, "The difference", "elemwise_sub _sub _minus _Minus", "broadcast_sub broadcast_minus",
-        "_minus_scalar _MinusScalar _scatter_minus_scalar", "_rminus_scalar _RMinusScalar")
+        "_minus_scalar _MinusScalar", "_rminus_scalar _RMinusScalar")
 _family(lambda a, b: a * b, "The product", "elemwise_mul _mul _Mul", "broadcast_mul", "_mul_scalar _MulScalar")
-_family(lambda a, b: a / b, "The quotient (truncated for integers)", "elemwise_div _div _Div _scatter_elemwise_div",
+_family(lambda a, b: a / b, "The quotient (truncated for integers)", "elemwise_div _div _Div",
         "broadcast_div", "_div_scalar _DivScalar", "_rdiv_scalar _RDivScalar")
 _family(modulo, "The remainder with the divisor's sign", "_mod _Mod", "broadcast_mod", "_mod_scalar _ModScalar",
         "_rmod_scalar _RModScalar")

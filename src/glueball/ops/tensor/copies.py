@@ -4,7 +4,7 @@ from typing import Literal
 
 from glueball.core import primitives as p
 from glueball.core.dtypes import is_float
-from glueball.core.errors import require
+from glueball.core.errors import InvalidValue, require
 from glueball.core.extents import agree_shapes
 from glueball.core.tensor import Tensor
 from glueball.ops.attributes import DType
@@ -39,7 +39,9 @@ def make_loss(data: Tensor) -> Tensor:
 @operator("cast_storage", same_shape=True)
 def cast_storage(data: Tensor, *, stype: Literal["csr", "default", "row_sparse"]) -> Tensor:
     """The same values in the storage type `stype`."""
-    require(stype == "default", f"a result of storage type {stype!r} is not supported here")
+    if stype == "csr" and data.ndim != 2:
+        raise InvalidValue(f"a csr array has two axes, so it cannot have the shape {data.shape}")
+    require(data.ndim or stype == "default", "a row-sparse array needs at least one axis")
     return data
 
 

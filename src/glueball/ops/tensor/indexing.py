@@ -80,9 +80,10 @@ def sparse_embedding(
     input_dim: int,
     output_dim: int,
     dtype: DType = float32,
+    sparse_grad: bool = True,
     deterministic: bool = False,
 ) -> Tensor:
-    """The older form of `Embedding` with `sparse_grad`. Its gradient is reproducible even without `deterministic`."""
+    """The older form of `Embedding`. Its gradient is always row-sparse and reproducible, whatever the flags say."""
     return embedding(data, weight, input_dim=input_dim, output_dim=output_dim, dtype=dtype, sparse_grad=True)
 
 

@@ -11,10 +11,6 @@ from glueball.ops.record import operator
 Storage: TypeAlias = Literal["csr", "default", "row_sparse"]
 
 
-def _require_dense(stype: str | None) -> None:
-    require(stype in (None, "default"), f"a result of storage type {stype!r} is not supported here")
-
-
 def _as_matrix(x: Tensor, contract_first: bool) -> tuple[Tensor, Shape]:
     """A matrix whose columns are the contracted axis, and the shape that its rows stand for."""
     if contract_first:
@@ -32,8 +28,8 @@ def dot(
     forward_stype: Storage | None = None,
 ) -> Tensor:
     """The sum of products over the last axis of `lhs` and the first of `rhs`. A transpose flag picks the other end."""
-    _require_dense(forward_stype)
     require(lhs.ndim and rhs.ndim, "each factor needs at least one axis")
+    require(forward_stype != "csr" or lhs.ndim + rhs.ndim == 4, "only a matrix can be stored as csr")
     left, rows = _as_matrix(lhs, contract_first=transpose_a)
     right, columns = _as_matrix(rhs, contract_first=not transpose_b)
     return p.reshape(p.matmul(left, p.swap_axes(right, 0, 1)), (*rows, *columns) or (1,))
@@ -49,7 +45,7 @@ def batch_dot(
     forward_stype: Storage | None = None,
 ) -> Tensor:
     """The matrix product over the last two axes, for each index of the leading ones."""
-    _require_dense(forward_stype)
+    require(forward_stype in (None, "default"), "the result is always dense")
     require(min(lhs.ndim, rhs.ndim) >= 3, "each factor needs at least 3 dimensions")
     agree_shapes(lhs.shape[:-2], rhs.shape[:-2], "the factors must have the same leading extents")
     return p.matmul(p.swap_axes(lhs, -1, -2) if transpose_a else lhs, p.swap_axes(rhs, -1, -2) if transpose_b else rhs)
