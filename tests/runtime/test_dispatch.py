@@ -19,6 +19,14 @@ def test_a_shape_mismatch_names_the_operator_the_rule_and_the_shapes(hybrid):
         net(nd.ones((2, 3)), nd.ones(4))
 
 
+@pytest.mark.parametrize("hybridize", [False, True])
+def test_an_operator_without_attributes_warns_of_one_and_runs(hybridize, route):
+    net = Formula(lambda F, x: F.broadcast_mul(x, x, axis=route))  # a new value, since equal calls warn once
+    net.hybridize(hybridize)
+    with pytest.warns(UserWarning, match="broadcast_mul has no attributes, so 'axis' has no effect"):
+        assert net(nd.array([2, 3])).asnumpy().tolist() == [4, 9]
+
+
 def test_bad_attributes_name_the_operator_and_what_it_expects():
     with pytest.raises(mx.MXNetError, match="sum: there is no attribute 'dim'.*axis"):
         nd.sum(nd.ones(3), dim=0)

@@ -49,7 +49,7 @@ def test_annotations_reach_the_weights():
     assert layer.attr_dict()["fc_bias"]["__lr_mult__"] == "3"
     assert layer.list_attr()["num_hidden"] == "2"
     with pytest.raises(mx.MXNetError, match="no attribute 'slope'"):
-        sym.relu(layer, slope=2)
+        sym.Activation(layer, act_type="relu", slope=2)
 
 
 @pytest.mark.parametrize("duplicate", [copy.copy, copy.deepcopy, lambda graph: pickle.loads(pickle.dumps(graph))])

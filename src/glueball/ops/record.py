@@ -1,6 +1,7 @@
 """The operator record: names, typed attributes and a pure body over primitives, declared in one place."""
 
 import inspect
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -119,12 +120,18 @@ class Operator:
             elif self.takes_any_attribute:
                 parsed[name] = str(value)
             else:
-                known = ", ".join(self.attributes) or "none"
-                raise MXNetError(f"{self.name}: there is no attribute {name!r}; its attributes are: {known}")
+                self._report_unknown(name)
         for name, value in parsed.items():
             if value is REQUIRED:
                 raise MXNetError(f"{self.name}: the attribute {name!r} is required")
         return Attributes(**parsed)
+
+    def _report_unknown(self, name: str) -> None:
+        """An error; but MXNet's operators without attributes took any, and libraries pass some, so those only warn."""
+        if self.attributes or self.name.startswith(NUMPY_PREFIXES):
+            known = ", ".join(self.attributes) or "none"
+            raise MXNetError(f"{self.name}: there is no attribute {name!r}; its attributes are: {known}")
+        warnings.warn(f"{self.name} has no attributes, so {name!r} has no effect", stacklevel=2)
 
     def parse_one(self, name: str, value: Any, attribute: Attribute | None = None) -> Any:
         attribute = attribute or self.attributes[name]
