@@ -6,6 +6,7 @@
 import contextlib
 import importlib.util
 import itertools
+import os
 import pkgutil
 import random
 import tempfile
@@ -20,6 +21,9 @@ import mxnet as mx
 
 HERE = Path(__file__).parent
 SAMPLE_SIZE = 128
+
+# Some models fetch weights whatever they are told. That must fail here, not reach the network.
+os.environ["MXNET_GLUON_REPO"] = "no-downloads://"
 IS_REAL_MXNET = importlib.util.find_spec("glueball") is None
 
 
@@ -117,5 +121,6 @@ def exported_and_imported(block, *inputs):
     """The outputs of a hybridized block after a trip through `-symbol.json` and `.params` files."""
     block(*inputs)
     block.export("exported")
+    inputs = [array for each in inputs for array in (each if isinstance(each, list) else [each])]
     names = [f"data{index}" for index in range(len(inputs))] if len(inputs) > 1 else ["data"]
     return mx.gluon.SymbolBlock.imports("exported-symbol.json", names, "exported-0000.params")(*inputs)
