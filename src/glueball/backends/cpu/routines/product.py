@@ -30,7 +30,7 @@ from glueball.core.dtypes import float32
 from glueball.core.primitives.convolution import CONVOLUTION, CONVOLUTION_DATA_GRADIENT
 from glueball.core.tensor import Primitive, Tensor
 
-DEEPEST_BLOCK = 320
+DEEPEST_BLOCK = 512
 BLOCK = 1 << 15  # elements; two blocks and a stream of rows fit a second-level cache of 512 KB
 LONGEST_CHUNK = 96  # rows
 FEW_CHANNELS = 8  # up to here, an image's planes are read where they are
@@ -129,7 +129,7 @@ def _layout(contraction: Contraction, left: Strides | None, right: Strides | Non
     keeps_copy = copies_left and block_width < width
     sizes = {
         **dict.fromkeys(("left_steps", "right_steps", "copy_steps"), block_depth * WORD),
-        **dict.fromkeys(("left_addresses", "result_addresses"), chunk * WORD),
+        **dict.fromkeys(("left_addresses", "result_addresses"), (chunk + HEIGHT) * WORD),
         "right_addresses": block_width * WORD,
         "spare_tile": (HEIGHT + 1) * panel * FLOAT,
         "right_copy": block_width * block_depth * FLOAT * (right is not None),
@@ -147,6 +147,9 @@ def _layout(contraction: Contraction, left: Strides | None, right: Strides | Non
         left_grain=_grain(contraction.left, left) if left is not None and copies_left else IN_PLACE,
         right_grain=IN_PLACE if right is None else _grain(side, right),
         left_copy_pitch=block_depth * FLOAT * keeps_copy,
+        left_is_contiguous=left is not None
+        and depth == block_depth
+        and _axes(contraction.left.lanes + contraction.left.depth, left) == [(rows * depth, FLOAT)],
         only_packs=left is None,
     )
     return _Layout(parts, fields, len(parts) * size)

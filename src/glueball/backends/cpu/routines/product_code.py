@@ -6,6 +6,7 @@ beforehand or block by block. A block stays in the second-level cache while stri
 strip's sums for one panel, a tile, stay in registers.
 """
 
+import functools
 from typing import Any, NamedTuple
 
 from glueball.backends.cpu.llvm.emitter import Value
@@ -15,6 +16,8 @@ from glueball.backends.cpu.routines.writer import FLOAT, WORD, Function, Registe
 
 HEIGHT = 6  # rows in a tile; more would not leave x86 a register for each row's address
 CACHE_LINE = 64
+UNROLLED = 4  # steps in depth
+SLOWEST_FETCH, FASTEST_FETCH = 16, 32  # bytes that are fetched ahead for each step
 
 
 def panel_width(registers: Registers) -> int:
@@ -55,6 +58,7 @@ class Job(NamedTuple):
     left_grain: Any  # or IN_PLACE
     right_grain: Any  # or IN_PLACE
     left_copy_pitch: Any  # bytes for each row of the left factor's copy; 0 if no chunk's is needed twice
+    left_is_contiguous: Any  # a strip's elements in one block follow those of the strip before
     has_bias: Any
     accumulates: Any
     only_packs: Any  # the result is the right factor's panels
@@ -104,21 +108,27 @@ def _tiles(height: int, vectors: int, registers: Registers) -> Function:
     rows, across = [lefts[row] for row in range(height)], range(0, vectors * lanes * FLOAT, lanes * FLOAT)
     steps, steps_end, panel_bytes, *_, ahead_step = f.record(_Block, shared)
 
-    def add_step(entry: Word, state: list[Value]) -> list[Value]:
-        panel, fetched, step = Word(f, state[0]), Word(f, state[1]), entry[0]
-        f.prefetch(fetched, level=2)
-        rights, sums = [f.read(panel, lanes, at) for at in across], iter(state[2:])
-        following = []
-        for row in rows:
-            left = f.read_repeated(row, lanes, step)
-            following += [f.multiply_add(left, right, next(sums)) for right in rights]
-        return [(panel + pitch).value, (fetched + ahead_step).value, *following]
+    def add_steps(count: int, entry: Word, state: list[Value]) -> list[Value]:
+        panel, fetched, sums = Word(f, state[0]), Word(f, state[1]), state[2:]
+        for more in range(count):
+            if more % 2 == 0:
+                f.prefetch(fetched, ahead_step * more, level=2)
+            step, rights = entry[more], [f.read(panel, lanes, more * pitch + at) for at in across]
+            for number, row in enumerate(rows):
+                left = f.read_repeated(row, lanes, step)
+                for at, right in enumerate(rights, number * vectors):
+                    sums[at] = f.multiply_add(left, right, sums[at])
+        return [(panel + count * pitch).value, (fetched + ahead_step * count).value, *sums]
 
     def tile(column: Word, state: list[Value]) -> list[Value]:
         for row in range(height):
             for at in across[:: max(CACHE_LINE // across.step, 1)]:
-                f.prefetch(results[row] + column, at)
-        _, fetched, *sums = f.folded(steps, steps_end, WORD, [*state, *[f.zeros(lanes)] * (height * vectors)], add_step)
+                f.prefetch(results[row + height] + column, at)  # for the next strip
+        running, first = [*state, *[f.zeros(lanes)] * (height * vectors)], steps
+        if 2 * height > HEIGHT:  # lower tiles are rare, and not worth the time to compile
+            first = steps + ((steps_end - steps) & -(UNROLLED * WORD))
+            running = f.folded(steps, first, UNROLLED * WORD, running, functools.partial(add_steps, UNROLLED))
+        _, fetched, *sums = f.folded(first, steps_end, WORD, running, functools.partial(add_steps, 1))
         block = f.record(_Block, shared)  # read again, so that the loop above has the registers
         homes = [(start, at) for start in [results[row] + column for row in range(height)] for at in across]
         sums = f.with_addends(sums, bias, [(bias + column, at) for at in across] * height)
@@ -146,7 +156,7 @@ def _strip(registers: Registers) -> Function:
         with f.only_if((rest % vector).equals(0)):
             f.run("tiles", height, vectors, lefts, results, whole, size, last, bias, last, shared)
         with f.only_if(is_ragged):
-            spares = f.table([spare + row * pitch for row in range(HEIGHT)])
+            spares = f.table([spare + row * pitch for row in range(HEIGHT)] * 2)
             spare_bias = f.either(bias.differs(0), spare + HEIGHT * pitch, 0)
             with f.only_if(bias.differs(0)):
                 f.copy(spare_bias, bias + whole, rest)
@@ -223,13 +233,13 @@ class _Kernel:
                 self.block(k, depth, column, width, panels, f.either(is_packed, self.right + following, copy))
 
     def block(self, k: Word, depth: Word, column: Word, width: Word, panels: Word, following: Word) -> None:
-        """All the part's rows times one block, during which the `following` one is fetched from memory."""
+        """All the part's rows times one block, meanwhile fetching the `following` block, then each next strip."""
         f, job, part, scratch = self.f, self.job, self.part, self.scratch
         is_last, copies_left = k + depth >= job.depth, job.left_grain >= 0
         steps = scratch + f.either(copies_left, job.copy_steps, job.left_steps)
         pitch, rows = self.panel * FLOAT, part.row_end - part.first_row
         strips = (rows + HEIGHT - 1) // HEIGHT
-        ahead_step = f.either(job.right_grain < 0, ((strips + pitch - 1) // strips).at_most(CACHE_LINE), 0)
+        ahead_step = ((strips + pitch - 1) // strips).at_least(SLOWEST_FETCH).at_most(FASTEST_FETCH)
         shared = f.table(
             _Block(
                 steps,
@@ -242,7 +252,8 @@ class _Kernel:
         )
         bias = f.either(is_last, job.has_bias * (self.bias + column * FLOAT), 0)
         fetched_by_a_strip = (width + self.panel - 1) // self.panel * depth * ahead_step
-        ahead, ahead_end = f.table([following]), following + width * depth * FLOAT
+        ahead, ahead_end = f.table([following]), following + f.either(job.right_grain < 0, width * depth * FLOAT, 0)
+        left_step = job.left_is_contiguous * ((width + HEIGHT * FLOAT * self.panel - 1) // width)
         for row in f.steps(part.first_row, part.row_end, job.chunk):
             count = (part.row_end - row).at_most(job.chunk)
             lefts = self.offsets(job.left_rows, row, count, self.left, scratch + job.left_addresses)
@@ -255,8 +266,11 @@ class _Kernel:
                 remaining = (count - done + HEIGHT - 1) // HEIGHT
                 height = (count - done + remaining - 1) // remaining  # even heights: a low tile waits on its sums
                 at, spare, fetch = done * WORD, scratch + job.spare_tile, ahead[0]
+                ahead[0] = fetch + fetched_by_a_strip
+                is_due = fetch < ahead_end
+                shared[_Block._fields.index("ahead_step")] = f.either(is_due, ahead_step, left_step)
+                fetch = f.either(is_due, fetch, lefts[done] + height * depth * FLOAT)
                 f.run("strip", height, lefts + at, results + at, width, panels, bias, fetch, shared, spare)
-                ahead[0] = f.either(fetch + fetched_by_a_strip < ahead_end, fetch + fetched_by_a_strip, panels)
                 return height
 
             f.until(0, count, strip)

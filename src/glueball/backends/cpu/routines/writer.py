@@ -57,6 +57,9 @@ class Word:
     def at_most(self, other: "Word | int") -> "Word":
         return Word(self.function, self.function.intrinsic("smin", self.value, _value(other)))
 
+    def at_least(self, other: "Word | int") -> "Word":
+        return Word(self.function, self.function.intrinsic("smax", self.value, _value(other)))
+
     def __getitem__(self, position: "Word | int") -> "Word":
         """An entry of the table at this address."""
         return Word(self.function, self.function.word(self.function.pointer(self.value), _value(position)))
