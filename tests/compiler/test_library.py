@@ -5,7 +5,6 @@ import random
 import numpy as np
 import pytest
 
-import glueball
 import mxnet as mx
 from glueball.backends.cpu.routines import winograd
 from support.blocks import run_on
@@ -92,12 +91,14 @@ def test_winograd(monkeypatch, tile, batch, space, pad):
     assert_routes_agree(layer, (batch, 37, *space), (21, 37, 3, 3), (21,))
 
 
-def test_a_wide_layer_takes_winograd_and_stays_accurate():
+def test_a_wide_layer_takes_winograd_and_stays_accurate(monkeypatch):
+    tiles, expand = [], winograd.convolution
+    monkeypatch.setattr(winograd, "convolution", lambda *arguments: tiles.append(arguments[1]) or expand(*arguments))
     net, x = mx.gluon.nn.Conv2D(70, 3, padding=1), mx.nd.random.normal(shape=(2, 64, 28, 28))
     net.initialize()
     with forced_route("never"):
         want = net(x).asnumpy()
     with forced_route("always"):
         net.hybridize()
-        assert "winograd" in str(glueball.explain(net, x))
         np.testing.assert_allclose(net(x).asnumpy(), want, rtol=0, atol=5e-6 * np.abs(want).max())
+    assert tiles == [4]

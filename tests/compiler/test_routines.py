@@ -31,6 +31,8 @@ def small_blocks(monkeypatch):
         monkeypatch.setattr(product, name, value)
     monkeypatch.setattr(sliding, "LONGEST_RUN", 4)
     monkeypatch.setattr(sliding, "BAND", 16)
+    for name in ("BLOCK", "FEWEST_TILES", "FEWEST_FILTERS"):
+        monkeypatch.setattr(winograd, name, 8)
     monkeypatch.setattr("glueball.backends.cpu.routines.routine.WORK_PER_THREAD", 1)
     monkeypatch.setattr(threads, "count", 3)
 
@@ -92,10 +94,11 @@ def test_layers(name, small_blocks):
     assert_layer_agrees(*LAYERS[name]())
 
 
+@pytest.mark.parametrize("space", [(17, 10), (3, 5)], ids=["blocks_of_tiles", "blocks_of_filters"])
 @pytest.mark.parametrize(("tile", "filters"), [(2, 48), (4, 35)])
-def test_winograd_layers(tile, filters, small_blocks, monkeypatch):
+def test_winograd_layers(tile, filters, space, small_blocks, monkeypatch):
     monkeypatch.setattr(winograd, "tile_for", lambda node, has_fixed_weight: tile)
-    assert_layer_agrees(nn.Conv2D(filters, 3, padding=1), (2, 41, 9, 6))
+    assert_layer_agrees(nn.Conv2D(filters, 3, padding=1), (2, 41, *space))
 
 
 def test_the_registers_of_other_processors(registers, small_blocks, monkeypatch):

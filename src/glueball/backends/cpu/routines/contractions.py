@@ -57,7 +57,7 @@ def _patch(channels: int, axis: int, taps: Nest) -> Nest:
     return (Move(channels // run, axis, run), *taps, Move(run, axis))
 
 
-def _matmul(a: Ints, b: Ints, shape: Ints) -> Contraction:
+def matrix_product(a: Ints, b: Ints, shape: Ints) -> Contraction:
     rank = len(shape)
 
     def over(axes: Sequence[int], own: Ints) -> Nest:
@@ -124,7 +124,7 @@ def as_contractions(node: Tensor) -> tuple[Tensor, Tensor, list[Contraction]]:
     """The left and right factors, padded where windows need it, and the contractions that fill the node."""
     first, second = node.inputs[:2]
     if node.primitive is MATMUL:
-        return first, second, [_matmul(first.shape, second.shape, node.shape)]
+        return first, second, [matrix_product(first.shape, second.shape, node.shape)]
     window, groups = node.params["window"], node.params["groups"]
     if node.primitive is CONVOLUTION_DATA_GRADIENT:
         padded, contractions = _data_gradient(first, second.shape, node.shape, window, groups)

@@ -25,7 +25,7 @@ from glueball.backends.cpu.routines.tables import (
 from glueball.backends.cpu.routines.writer import FLOAT, WORD, compiled, host_registers
 from glueball.compiler.epilogue import Epilogue, epilogue_of
 from glueball.compiler.plan import LibraryLaunch, View
-from glueball.compiler.strides import Order, Strides, channels_last, row_major
+from glueball.compiler.strides import Order, Strides, channels_last, dense_strides, row_major
 from glueball.core.dtypes import float32
 from glueball.core.primitives.convolution import CONVOLUTION, CONVOLUTION_DATA_GRADIENT
 from glueball.core.tensor import Primitive, Tensor
@@ -40,11 +40,13 @@ READING_COST = 4  # for each element of a factor that a thread reads in order
 PACKING_COST = 8
 MATRIX_COST = 4096  # for starting on one matrix of a batch
 
+_SLIDING = (CONVOLUTION, CONVOLUTION_DATA_GRADIENT)
+
 
 def elements_in_panels(side: Side) -> int:
     """The elements in one matrix's panels."""
     depth = extent_of(side.depth)
-    return staggered(rounded_up(depth, block_depth_for(depth)) * rounded_up(extent_of(side.lanes), _panel()))
+    return staggered(rounded_up(depth, block_depth_for(depth)) * rounded_up(extent_of(side.lanes), host_panel()))
 
 
 def _panel_starts(sides: Sequence[Side]) -> list[int]:
@@ -55,7 +57,7 @@ def _panel_starts(sides: Sequence[Side]) -> list[int]:
 PANELS = Primitive("pack_panels", lambda factor, sides: ((_panel_starts(sides)[-1],), float32), None)
 
 
-def _panel() -> int:
+def host_panel() -> int:
     return panel_width(host_registers())
 
 
@@ -93,7 +95,7 @@ def _cuts(extent: int, pieces: int, multiple: int) -> list[tuple[int, int]]:
 @functools.lru_cache(4096)
 def _division(batch: int, rows: int, depth: int, columns: int, costs: tuple[int, int], threads: int) -> list[int]:
     """Into how many pieces batch, rows and columns are cut, so that the largest part takes the least time."""
-    panel = _panel()
+    panel = host_panel()
 
     def time(pieces: Sequence[int]) -> int:
         height, width = parts_of(rows, pieces[1]), rounded_up(parts_of(columns, pieces[2]), panel)
@@ -115,7 +117,7 @@ class _Layout(NamedTuple):
 
 def _layout(contraction: Contraction, left: Strides | None, right: Strides | None, threads: int) -> _Layout:
     """Without `left`, the right factor is only packed. Without `right`, it has been."""
-    side, panel = contraction.right, _panel()
+    side, panel = contraction.right, host_panel()
     batch, depth, columns = map(extent_of, (side.batch, side.depth, side.lanes))
     rows, block_depth = extent_of(contraction.left.lanes), block_depth_for(depth)
     # Read in place, such a left factor would take a cache line for each element, again for each panel.
@@ -155,75 +157,86 @@ def _layout(contraction: Contraction, left: Strides | None, right: Strides | Non
     return _Layout(parts, fields, len(parts) * size)
 
 
-def _layouts(node: Tensor, strides: Sequence[Strides], threads: int) -> list[tuple[Contraction, _Layout]]:
+class Multiplication(NamedTuple):
+    """One contraction of arrays in memory. Without a left factor, the result is the right one's panels."""
+
+    contraction: Contraction
+    left: View | None
+    right: View
+    result: View
+    is_packed: bool = False
+    epilogue: Epilogue = Epilogue()
+    bias: View | None = None
+
+    def _layout(self, threads: int) -> _Layout:
+        left = self.left and self.left.strides
+        return _layout(self.contraction, left, None if self.is_packed else self.right.strides, threads)
+
+    def scratch_bytes(self, threads: int) -> int:
+        return self._layout(threads).scratch
+
+    def call(self, scratch: View, threads: int) -> NativeCall:
+        (left, right, result), layout, table = self.contraction, self._layout(threads), Table(Job._fields)
+        batch, columns = extent_of(right.batch), extent_of(right.lanes)
+
+        def nests(side: Side, view: View) -> list[int]:
+            return [table.add_axes(_axes(nest, view.strides)) for nest in (side.batch, side.lanes, side.depth)]
+
+        panels = [table.add_axes([(batch, elements_in_panels(right) * FLOAT)])] * 3
+        # The batch of a convolution is its groups, and each has a bias of its own.
+        is_grouped = self.bias is not None and self.bias.shape[0] > columns
+        head = Job(
+            *address(self.left or self.right, left.start),
+            *address(self.right, () if self.is_packed else right.start),
+            *address(self.result, result.start),
+            *address(self.bias or self.result),
+            *address(scratch),
+            *nests(left, self.left or self.right),
+            *(panels if self.is_packed else nests(right, self.right)),
+            *(panels if self.left is None else nests(result, self.result))[:2],
+            bias_batch=table.add_axes([(batch, columns * FLOAT * is_grouped)]),
+            parts=table.add(number for part in layout.parts for number in part),
+            limits=table.add_limits(self.epilogue),
+            has_bias=self.epilogue.bias,
+            accumulates=self.epilogue.residual,
+            **layout.fields,
+        )
+        code, shares = compiled(product_code.functions, host_registers()), len(layout.parts)
+        return NativeCall(code.addresses["kernel"], table.with_head(head), shares, shares, code)
+
+
+def _multiplications(node: Tensor, reads: Sequence[View], result: View) -> list[Multiplication]:
+    def panels(view: View, sides: Sequence[Side]) -> list[View]:
+        return [view._replace(offset=view.offset + start) for start in _panel_starts(sides)]
+
     if node.primitive is PANELS:
-        nothing = Side((), (), ())
-        contractions = [Contraction(nothing, side, nothing) for side in node.params["sides"]]
-        return [(one, _layout(one, None, strides[0], threads)) for one in contractions]
-    right = None if node.params["packed"] else strides[1]
-    return [(one, _layout(one, strides[0], right, threads)) for one in node.params["contractions"]]
-
-
-def _table(
-    contraction: Contraction, layout: _Layout, epilogue: Epilogue, operands: Sequence[View], result: View, scratch: View
-) -> list[int]:
-    table, (left, right, *extras) = Table(Job._fields), operands
-    is_packed, columns = layout.fields["right_grain"] == IN_PLACE, extent_of(contraction.right.lanes)
-
-    def nests(side: Side, view: View, count: int = 3) -> list[int]:
-        return [table.add_axes(_axes(nest, view.strides)) for nest in side[:count]]
-
-    batch = extent_of(contraction.right.batch)
-    panels = [table.add_axes([(batch, elements_in_panels(contraction.right) * FLOAT)])] * 3
-    # The batch of a convolution is its groups, and each has a bias of its own.
-    grouped = epilogue.bias and extras[0].shape[0] > columns
-    head = Job(
-        *address(left, contraction.left.start),
-        *address(right, () if is_packed else contraction.right.start),
-        *address(result, contraction.result.start),
-        *address(extras[0] if epilogue.bias else result),
-        *address(scratch),
-        *nests(contraction.left, left),
-        *(panels if is_packed else nests(contraction.right, right)),
-        *(panels[:2] if layout.fields["only_packs"] else nests(contraction.result, result, 2)),
-        bias_batch=table.add_axes([(batch, columns * FLOAT * grouped)]),
-        parts=table.add(number for part in layout.parts for number in part),
-        limits=table.add_limits(epilogue),
-        has_bias=epilogue.bias,
-        accumulates=epilogue.residual,
-        **layout.fields,
-    )
-    return table.with_head(head)
+        nothing, sides = Side((), (), ()), node.params["sides"]
+        pairs = zip(sides, panels(result, sides))
+        return [Multiplication(Contraction(nothing, side, nothing), None, reads[0], home) for side, home in pairs]
+    (left, right, *bias), contractions, is_packed = reads, node.params["contractions"], node.params["packed"]
+    rights = panels(right, [one.right for one in contractions]) if is_packed else itertools.repeat(right)
+    options = (is_packed, epilogue_of(node), *bias)
+    return [Multiplication(one, left, own, result, *options) for one, own in zip(contractions, rights)]
 
 
 class _Product(Routine):
-    def result_order(self, node: Tensor) -> Order:
-        return (channels_last if node.primitive in (CONVOLUTION, CONVOLUTION_DATA_GRADIENT) else row_major)(node.ndim)
-
     def operand_order(self, node: Tensor, position: int, strides: Strides) -> Order | None:
         shape = node.inputs[position].shape
         if position == 2:
-            return None if strides == (1,) or shape == (1,) else (0,)
-        slides_over_it = position == 0 and node.primitive in (CONVOLUTION, CONVOLUTION_DATA_GRADIENT)
-        if slides_over_it and shape[1] > FEW_CHANNELS and strides[1] != 1 and set(node.params["window"].kernel) != {1}:
-            return channels_last(len(shape))
-        return None
+            return None if strides == dense_strides(shape) else (0,)
+        slides_over_it = position == 0 and node.primitive in _SLIDING and set(node.params["window"].kernel) != {1}
+        return channels_last(len(shape)) if slides_over_it and shape[1] > FEW_CHANNELS and strides[1] != 1 else None
+
+    def result_order(self, node: Tensor) -> Order:
+        return (channels_last if node.primitive in _SLIDING else row_major)(node.ndim)
 
     def scratch_bytes(self, node: Tensor, strides: Sequence[Strides], threads: int) -> int:
-        return max(layout.scratch for _, layout in _layouts(node, strides, threads))
+        reads = [View(None, float32, x.shape, own) for x, own in zip(node.inputs, strides)]
+        return max(one.scratch_bytes(threads) for one in _multiplications(node, reads, reads[0]))
 
     def calls(self, launch: LibraryLaunch, threads: int) -> list[NativeCall]:
-        code, found = compiled(product_code.functions, host_registers()), []
-        layouts = _layouts(launch.node, [view.strides for view in launch.reads], threads)
-        for (contraction, layout), start in zip(layouts, _panel_starts([one.right for one, _ in layouts])):
-            (result, scratch), operands = launch.writes, list(launch.reads)
-            if layout.fields["only_packs"]:
-                operands, result = operands * 2, result._replace(offset=result.offset + start)
-            elif launch.node.params["packed"]:
-                operands[1] = operands[1]._replace(offset=operands[1].offset + start)
-            words = _table(contraction, layout, epilogue_of(launch.node), operands, result, scratch)
-            found.append(NativeCall(code.addresses["kernel"], words, len(layout.parts), len(layout.parts), code))
-        return found
+        result, scratch = launch.writes
+        return [one.call(scratch, threads) for one in _multiplications(launch.node, launch.reads, result)]
 
 
 PRODUCT = _Product()

@@ -33,7 +33,7 @@ def assign_routines(graph: Graph, fixed: Collection[Tensor]) -> Graph:
             if sliding.is_depthwise(node):
                 return sliding.depthwise(node, has_fixed_weight)
             if tile := winograd.tile_for(node, has_fixed_weight):
-                return winograd.convolution(node, tile)
+                return winograd.convolution(node, tile, has_fixed_weight)
         return product.product(node, has_fixed_weight)
 
     return graph.rewrite(rule)

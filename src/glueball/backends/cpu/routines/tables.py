@@ -30,6 +30,11 @@ def address(view: View, start: Sequence[int] = ()) -> tuple[int, int]:
     return FIRST_SLOT + view.buffer.slot, view.buffer.start + element * FLOAT
 
 
+def region(view: View, axis: int, indices: range) -> View:
+    shape = (*view.shape[:axis], len(indices), *view.shape[axis + 1 :])
+    return view._replace(shape=shape, offset=view.offset + indices.start * view.strides[axis])
+
+
 def parts_of(count: int, size: int) -> int:
     return -(-count // size)
 

@@ -49,6 +49,7 @@ class Job(NamedTuple):
     tiles_across: Any = 0
     top: Any = 0  # the padding
     left: Any = 0
+    first_tile: Any = 0
     tiles: Any = 0
     shares: Any = 0
     has_bias: Any = 0
@@ -101,7 +102,8 @@ def _images(kind: Transform, tile: int, lanes: int) -> Function:
     outside = frame[job.scratch_slot] + job.scratch + begin * ((size + 63) & -64)
     for position in f.steps(0, size, vector):
         f.write(f.zeros(lanes), outside, position)
-    for number in f.steps(begin * job.tiles // job.shares, end * job.tiles // job.shares):
+    for within in f.steps(begin * job.tiles // job.shares, end * job.tiles // job.shares):
+        number = job.first_tile + within
         line = number // job.tiles_across
         sample = frame[job.array_slot] + job.array + line // job.tiles_down * job.sample_step
         top, left = line % job.tiles_down * tile - job.top, number % job.tiles_across * tile - job.left
@@ -113,7 +115,7 @@ def _images(kind: Transform, tile: int, lanes: int) -> Function:
                 pixels[down * side + across] = f.either(
                     inside, sample + y * job.down_step + x * job.across_step, outside
                 )
-        row = frame[job.points_slot] + job.points + number * size
+        row = frame[job.points_slot] + job.points + within * size
         # The last vector overlaps the one before, instead of being partial.
         for position in f.steps(0, size, vector):
             channel = position.at_most(size - vector)
