@@ -20,6 +20,7 @@ WIDTHS_FOR_CHAINS = (32, 8, 1)
 MOST_CHAINS = 2  # a pass with more has enough independent work as it is
 SUMMED_LANES = 8  # wider vectors are halved down to this in float32, on their way into a float64 sum
 CACHE_LINE = 64
+LOOKAHEAD = 1024  # bytes
 SIGNATURE = "void @kernel(ptr %arguments, ptr %frame, i64 %begin, i64 %end)"
 
 _ARGUMENTS, _FRAME = Value("%arguments", "ptr"), Value("%frame", "ptr")
@@ -168,7 +169,7 @@ class _Renderer:
         widths = (
             WIDTHS_FOR_CHAINS if 0 < chains <= MOST_CHAINS or (folds and not chains and len(needed) < 12) else WIDTHS
         )
-        looks_ahead = self.passes > 1 and not self.kernel.has_middle and self.is_longest_pass([*reductions, *effects])
+        ahead = self.cursors_ahead(cursors, self.ops[(reductions + effects)[0]].stage, chains > 0)
         most_lanes = [SUMMED_LANES if self.is_loose_sum(op) else widths[0] for op in folds]
         lanes = [_identity(op, most) for op, most in zip(folds, most_lanes)]
         for width in widths:
@@ -177,8 +178,8 @@ class _Renderer:
             def elements(
                 position: Value, lanes: list[Value], values: dict[int, Value] = invariant, width: int = width
             ) -> list[Value]:
-                if looks_ahead and width == widths[0]:
-                    self.prefetch_next_row(cursors, position, width)
+                if ahead and width == widths[0]:
+                    self.prefetch(ahead, position, width)
                 self.elements(needed, effects, values, cursors, position, width)
                 return [self.combine(op, lane, self.term(op, values, lane.width)) for op, lane in zip(folds, lanes)]
 
@@ -199,22 +200,27 @@ class _Renderer:
         narrow = self.narrowed(reduction._replace(dtype=self.ops[source].dtype), values[source], width)
         return cast(self.e, narrow, self.ops[source].dtype, reduction.dtype)
 
-    def is_longest_pass(self, roots: Sequence[int]) -> bool:
+    def cursors_ahead(self, cursors: Cursors, stage: int, is_slow: bool) -> Cursors:
+        """What a pass fetches early, so that memory is not idle while it computes: the next row, or more of this one."""
         costs = [0] * (max(op.stage for op in self.ops) + 1)
         for op in self.ops:
             costs[op.stage] += (op.level is Level.ELEMENT) * (20 if op.code in FLOAT32_FUNCTIONS else 1)
-        return self.ops[roots[0]].stage == costs.index(max(costs))
+        by_rows = self.passes > 1 and not self.kernel.has_middle
+        if stage != costs.index(max(costs)) or not (by_rows or is_slow):
+            return {}
+        return {
+            number: self.e.binary("add", cursors[number], self.row_strides[number] if by_rows else LOOKAHEAD)
+            for number, operand in enumerate(self.kernel.operands)
+            if operand.access is Access.CONTIGUOUS and not operand.virtual
+        }
 
-    def prefetch_next_row(self, cursors: Cursors, position: Value, width: int) -> None:
-        """Only one pass over a row finds it outside the cache. So that memory is not idle during the others."""
+    def prefetch(self, cursors: Cursors, position: Value, width: int) -> None:
         e, written = self.e, {op.operand for op in self.ops if op.code in EFFECTS}
-        for number, operand in enumerate(self.kernel.operands):
-            if operand.access is Access.CONTIGUOUS and not operand.virtual:
-                size = np.dtype(operand.dtype).itemsize
-                row = e.binary("add", cursors[number], self.row_strides[number])
-                first = e.offset(e.pointer(row), stored_element_of(operand.dtype), position)
-                for line in range(0, width * size, CACHE_LINE):
-                    e.prefetch(e.offset(first, "i8", line), number in written)
+        for number, cursor in cursors.items():
+            dtype = self.kernel.operands[number].dtype
+            first = e.offset(e.pointer(cursor), stored_element_of(dtype), position)
+            for line in range(0, width * np.dtype(dtype).itemsize, CACHE_LINE):
+                e.prefetch(e.offset(first, "i8", line), number in written)
 
     def elements(
         self,
