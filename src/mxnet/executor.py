@@ -25,6 +25,7 @@ from glueball.runtime.array import Array
 from glueball.runtime.backward import backward
 from glueball.runtime.compiled_graph import CompiledGraph
 from glueball.runtime.dispatch import placeholders
+from glueball.runtime.route import GRAPH_THRESHOLD
 from glueball.runtime.state import state
 from glueball.runtime.tape import live_entry, mark_variable
 from glueball.runtime.taps import tap_gradients
@@ -87,7 +88,9 @@ class Executor:
         for node, array, gradient, request in zip(self._arguments, arg_arrays, grad_arrays, self._requests):
             if request != "null" and gradient.shape != array.shape:
                 raise MXNetError(f"the gradient of {node.name} must have shape {array.shape}, not {gradient.shape}")
-        self._graph = CompiledGraph(symbol._heads, [*self._arguments, *self._states], self._weight_positions())
+        self._graph = CompiledGraph(
+            symbol._heads, [*self._arguments, *self._states], self._weight_positions(), GRAPH_THRESHOLD
+        )
         self._monitor: Callable[[Node, Sequence[Array], Sequence[Array]], None] | None = None
         self._recorded: Sequence[NDArray] | None = None  # the last run's outputs, on the private tape
         self._has_run = False

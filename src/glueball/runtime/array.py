@@ -131,6 +131,20 @@ def owners_of(arrays: Iterable[Array]) -> list[int]:
     return [id(array) if array._base is None else id(array._base) for array in arrays]
 
 
+def touch_all(arrays: Iterable[Array]) -> None:
+    """`_touch`, without a call for each of a network's parameters."""
+    for array in arrays:
+        if array._base is not None:
+            array._touch()
+        elif array._version != SHARED:
+            array._version = UNSTAMPED
+
+
+def stamps_of(arrays: Iterable[Array]) -> list[Hashable]:
+    """Likewise for `_stamp`."""
+    return [x._version if x._base is None and x._version > UNSTAMPED else x._stamp() for x in arrays]
+
+
 class SparseRows(NamedTuple):
     """A gradient that is zero outside some rows. Rows may repeat; their values then add up."""
 

@@ -13,7 +13,7 @@ from glueball.runtime.array import Array
 from glueball.runtime.cache import Cache
 from glueball.runtime.dispatch import invoke, placeholders, prepare
 from glueball.runtime.program import Program
-from glueball.runtime.route import GRAPH_THRESHOLD
+from glueball.runtime.route import BLOCK_THRESHOLD
 from glueball.runtime.state import state
 from glueball.runtime.transfer import require_reachable
 
@@ -26,9 +26,17 @@ class CompiledGraph:
     """Computes `heads` from one array for each of `variables`, as one step of the tape.
 
     `stable` are the positions of the parameters: what is computed from them alone is kept until they change.
+    With less work than `threshold`, it is interpreted.
     """
 
-    def __init__(self, heads: Sequence[Entry], variables: Sequence[Node], stable: Collection[int] = ()) -> None:
+    def __init__(
+        self,
+        heads: Sequence[Entry],
+        variables: Sequence[Node],
+        stable: Collection[int] = (),
+        threshold: int = BLOCK_THRESHOLD,
+    ) -> None:
+        self.threshold = threshold
         self.heads, self.variables, self.stable = list(heads), list(variables), sorted(stable)
         self.nodes = post_order(heads)
         given = set(variables)
@@ -74,7 +82,7 @@ class CompiledGraph:
             keeper=id(arrays[self.stable[0]]._owner) if self.stable else None,
             # The caller may refill its data before backward, which the operators one by one would not notice.
             recomputes_from={*self.stable, *(position[node] for node in lowered.deferred)},
-            threshold=GRAPH_THRESHOLD,
+            threshold=self.threshold,
             label="a compiled graph",
         )
 

@@ -13,7 +13,7 @@ from glueball.core.autodiff import gradients
 from glueball.core.graph import Graph
 from glueball.core.primitives.indexing import SCATTER_ROWS
 from glueball.core.tensor import Tensor, attributed_to, placeholder
-from glueball.runtime.array import Array, SparseRows, Spec, data_of, owners_of
+from glueball.runtime.array import Array, SparseRows, Spec, data_of, owners_of, touch_all
 from glueball.runtime.watching import Executables, Job, watchers
 
 
@@ -118,7 +118,7 @@ class Derivative:
         for position, index in self._late_at.items():
             if results[index] is not (array := inputs[position])._data:
                 array._data[...] = results[index]
-            array._touch()
+        touch_all(map(inputs.__getitem__, self._late_at))
         found: list[Any] = [None] * len(inputs)
         for position, index in dense_at.items():
             target = destinations.get(position)

@@ -11,7 +11,7 @@ from glueball.core.graph import Graph
 from glueball.core.tensor import Tensor
 from glueball.graph.lowering import Deferred
 from glueball.runtime import keys, postponed
-from glueball.runtime.array import Array, Spec, data_of, owners_of
+from glueball.runtime.array import Array, Spec, data_of, owners_of, stamps_of, touch_all
 from glueball.runtime.cache import Cache
 from glueball.runtime.derivative import Derivative
 from glueball.runtime.route import OPERATOR_THRESHOLD
@@ -115,13 +115,14 @@ class Program:
         return postponed.later_call(lambda: self(inputs, scalars, cls, out), inputs, self.specs, cls, out, updated)
 
     def _stamper(self, inputs: Sequence[Array]) -> Callable[[], Any]:
-        return lambda: [inputs[position]._stamp() for position in self.stable]
+        return lambda: stamps_of(map(inputs.__getitem__, self.stable))
 
     def _write(self, inputs: Sequence[Array], data: list[Data], cls: type[A], out: Sequence[A] | None) -> list[A]:
         """Run, writing straight into each `out` that overlaps nothing but the one input that it replaces."""
         owners, updates = owners_of(inputs), self.updates
-        written = set(map(owners.__getitem__, updates))
-        if updates and len(set(owners)) < len(owners):  # inputs that overlap an updated one must not see the update
+        overlap = bool(updates) and len(set(owners)) < len(owners)
+        written = set(map(owners.__getitem__, updates)) if overlap or out else set()
+        if overlap:  # inputs that overlap an updated one must not see the update
             for position, owner in enumerate(owners):
                 if owner in written and position not in updates:
                     data[position] = data[position].copy()
@@ -139,10 +140,7 @@ class Program:
         try:
             results = run(data, destinations, self._stamper(inputs) if self.stable else None)
         finally:
-            for position in updates:
-                inputs[position]._touch()
-            for target in out or ():
-                target._touch()
+            touch_all([*map(inputs.__getitem__, updates), *(out or ())])
         return self._deliver(results, cls, out)
 
     def _checked(self, out: Sequence[A] | None) -> Sequence[A]:

@@ -9,6 +9,8 @@ from glueball.core.errors import MXNetError
 from glueball.core.graph import Graph
 
 # Below this much work, NumPy is done before planning would pay off. A single operator has less to gain.
+# A block is hybridized to be called many times, while many an executor runs once.
+BLOCK_THRESHOLD = 1 << 11
 GRAPH_THRESHOLD = 1 << 14
 OPERATOR_THRESHOLD = 1 << 17
 

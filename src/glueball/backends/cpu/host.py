@@ -40,13 +40,13 @@ def _with_inner_plans(node: Tensor, compile_inner: Compile) -> Callable[..., Any
     return evaluator(node)
 
 
-def host_step(launch: Launch, compile_inner: Compile) -> Callable[[Any, list[np.ndarray]], None]:
+def host_step(launch: Launch, compile_inner: Compile) -> Callable[[Any, Sequence[np.ndarray]], None]:
     assert isinstance(launch, HostLaunch)
     evaluate = _with_inner_plans(launch.node, compile_inner)
     reads, writes, origin = launch.reads, launch.writes, launch.origin
     selected = [member.params["index"] for member in launch.members[1:]]
 
-    def run_on_host(_: Any, slots: list[np.ndarray]) -> None:
+    def run_on_host(_: Any, slots: Sequence[np.ndarray]) -> None:
         try:
             result = quiet().run(evaluate, *[_as_array(view, slots) for view in reads])
         except (MXNetError, MemoryError) as error:

@@ -40,11 +40,8 @@ _ERRORS = {
     LIBRARY_FAILED: MXNetError("a oneDNN call failed; GLUEBALL_DNNL=off runs without oneDNN"),
 }
 
-_PLAIN = frozenset([np.ndarray])
-_HEADER = [0] * FIRST_SLOT
-
 Frame = array.array  # of int64; see `arguments`
-Action = Callable[[Frame, list[np.ndarray]], None]
+Action = Callable[[Frame, Sequence[np.ndarray]], None]
 
 
 class _Stage(NamedTuple):
@@ -62,14 +59,15 @@ class Runner:
         """`compile_inner` is for the graphs inside branches."""
         self._target, self._driver, self._compile_inner = target, driver(), compile_inner
         self._constants = plan.constants
-        self._outputs = [(donated.get(index), _allocator(view)) for index, view in enumerate(plan.outputs)]
+        self._outputs = [(index, donated.get(index), _allocator(view)) for index, view in enumerate(plan.outputs)]
+        self._donors = [donor for _, donor, _ in self._outputs] if len(donated) == len(plan.outputs) else None
         views = (view for launch in plan.launches for view in (*launch.reads, *launch.writes))
-        slots = 1 + max((view.buffer.slot for view in views if view.buffer is not None), default=ARENA)
-        self._room = Room(slots, plan.arena_size)
+        self._used_slots = 1 + max((view.buffer.slot for view in views if view.buffer is not None), default=ARENA)
+        self._room = Room(self._used_slots, plan.arena_size)
         self._calls: list[NativeCall] = []
         self._stages = list(map(self._stage, plan.steps))
         self._allocate_arena = pool.allocator((self._room.arena_size,), uint8)
-        self._first_loop_word, self._loop_words = FIRST_SLOT + slots, Frame("q", [0] * (self._room.slots - slots))
+        self._blank_frame = bytes(8 * (FIRST_SLOT + self._room.slots))
         self._keep: list[Frame] = []
         self._table = self._as_table([word for call in self._calls for word in self._entry(call)])
         self._calls_library = any(call.uses_openmp for call in self._calls)
@@ -82,19 +80,20 @@ class Runner:
             self._actions += [stage.on_host for stage in stages if stage.on_host]
 
     def __call__(self, inputs: Sequence[np.ndarray], destinations: Mapping[int, np.ndarray] | None = None) -> list[Any]:
-        if not _PLAIN.issuperset(map(type, inputs)):  # the driver would take any other object for an array
-            inputs = list(map(np.asarray, inputs))
-        given = destinations or {}
-        outputs = [
-            inputs[donor] if donor is not None else given[index] if index in given else allocate()
-            for index, (donor, allocate) in enumerate(self._outputs)
-        ]
-        slots = [self._allocate_arena(), self._constants, *inputs, *outputs]
-        frame = Frame("q", [*_HEADER, *map(id, slots)])
+        if self._donors is not None:
+            outputs = list(map(inputs.__getitem__, self._donors))
+        else:
+            given = destinations or ()
+            outputs = [
+                inputs[donor] if donor is not None else given[index] if index in given else allocate()
+                for index, donor, allocate in self._outputs
+            ]
+        slots, frame = (self._allocate_arena(), self._constants, *inputs, *outputs), Frame("q", self._blank_frame)
+        if not self._driver.resolve(frame.buffer_info()[0], slots, self._used_slots, np.ndarray):
+            plain = {index: np.asarray(array) for index, array in (destinations or {}).items()}
+            return self(list(map(np.asarray, inputs)), plain)
         if self._calls_library and self._target.dnnl is not None:
             frame[STREAM] = self._target.dnnl.stream()
-        self._driver.resolve(*frame.buffer_info())
-        frame[self._first_loop_word :] = self._loop_words
         if watch.observer is not None:
             self._run_observed(frame, slots, watch.observer)
             return outputs
@@ -102,7 +101,9 @@ class Runner:
             action(frame, slots)
         return outputs
 
-    def _run_observed(self, frame: Frame, slots: list[np.ndarray], observer: Callable[[Step, int, int], None]) -> None:
+    def _run_observed(
+        self, frame: Frame, slots: Sequence[np.ndarray], observer: Callable[[Step, int, int], None]
+    ) -> None:
         for step, on_host, calls in self._stages:
             action, start = on_host or self._native_run(calls), time.perf_counter_ns()
             action(frame, slots)
@@ -157,7 +158,7 @@ class Runner:
         run, table, team, made = self._driver.run, self._table, self._team, self._calls
         start, stop = calls.start, calls.stop
 
-        def run_natively(frame: Frame, _: list[np.ndarray]) -> None:
+        def run_natively(frame: Frame, _: Sequence[np.ndarray]) -> None:
             frame[POSITION] = start
             run(table, stop, frame.buffer_info()[0], team)
             if frame[STATUS]:

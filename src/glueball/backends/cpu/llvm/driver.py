@@ -13,26 +13,36 @@ from glueball.backends.cpu.llvm.team import Team, cells
 MOST_LIBRARY_ARGUMENTS = 8
 
 # A NumPy array keeps its data pointer right after the object's header; its C API inlines this offset everywhere.
-_DATA_POINTER = object.__basicsize__
+_DATA_POINTER, _TYPE_POINTER, _FIRST_ITEM = object.__basicsize__, object.__basicsize__ - 8, tuple.__basicsize__
 
 _SOURCE = f"""
 {team.SOURCE}
-; Replaces the address of each array object in the frame by the address of its data.
-define void @resolve(ptr %frame, i64 %count) nounwind {{
+; Fills the frame's slots with the data addresses of a tuple of arrays. False if an item is of another type.
+define i64 @resolve(ptr %frame, ptr %tuple, i64 %count, ptr %ndarray) nounwind {{
 entry:
+  %items = getelementptr i8, ptr %tuple, i64 {_FIRST_ITEM}
+  %slots = getelementptr ptr, ptr %frame, i64 {FIRST_SLOT}
   br label %next
 next:
-  %slot = phi i64 [{FIRST_SLOT}, %entry], [%following, %next]
-  %cell = getelementptr i64, ptr %frame, i64 %slot
-  %object = load ptr, ptr %cell
+  %index = phi i64 [0, %entry], [%following, %fill]
+  %item = getelementptr ptr, ptr %items, i64 %index
+  %object = load ptr, ptr %item
+  %type_field = getelementptr i8, ptr %object, i64 {_TYPE_POINTER}
+  %type = load ptr, ptr %type_field
+  %plain = icmp eq ptr %type, %ndarray
+  br i1 %plain, label %fill, label %refuse
+fill:
   %field = getelementptr i8, ptr %object, i64 {_DATA_POINTER}
   %data = load ptr, ptr %field
-  store ptr %data, ptr %cell
-  %following = add i64 %slot, 1
+  %slot = getelementptr ptr, ptr %slots, i64 %index
+  store ptr %data, ptr %slot
+  %following = add i64 %index, 1
   %more = icmp ult i64 %following, %count
   br i1 %more, label %next, label %done
+refuse:
+  ret i64 0
 done:
-  ret void
+  ret i64 1
 }}
 
 %Run = type {{ ptr, i64, ptr, ptr }}   ; calls, the position to stop at, frame, team
@@ -274,10 +284,12 @@ class Driver(NamedTuple):
 @functools.cache
 def driver() -> Driver:
     probe = np.empty(1)
-    if ctypes.c_void_p.from_address(id(probe) + _DATA_POINTER).value != probe.ctypes.data:
+    holder = (probe,)
+    places = (id(probe) + _DATA_POINTER, id(probe) + _TYPE_POINTER, id(holder) + _FIRST_ITEM)
+    if [ctypes.c_void_p.from_address(at).value for at in places] != [probe.ctypes.data, id(np.ndarray), id(probe)]:
         raise RuntimeError("this Python does not lay NumPy arrays out as CPython does; set GLUEBALL_COMPILE=never")
     code = jit.load("driver", lambda: _SOURCE, ["resolve", "run", "library_call", "steer", "serve"])
     pointer, word = ctypes.c_void_p, ctypes.c_int64
-    resolve = ctypes.PYFUNCTYPE(None, pointer, word)(code.addresses["resolve"])
+    resolve = ctypes.PYFUNCTYPE(word, pointer, ctypes.py_object, word, ctypes.py_object)(code.addresses["resolve"])
     run = ctypes.CFUNCTYPE(None, pointer, word, pointer, pointer)(code.addresses["run"])
     return Driver(resolve, run, code.addresses["library_call"], code.addresses["steer"], code.addresses["serve"], code)
