@@ -3,6 +3,7 @@
 import argparse
 import json
 import os
+import re
 import shutil
 import statistics
 import subprocess
@@ -37,15 +38,15 @@ def train(options: argparse.Namespace) -> None:
         print(json.dumps([statistics.median(steps[2:]), statistics.median(updates[2:])]))
 
 
-def measure(ranks: int) -> tuple[float, float]:
+def measure(ranks: int, together: bool) -> tuple[float, float]:
     """The seconds of a step, and those of them in `Trainer.step`."""
     mpiexec = shutil.which("mpiexec", path=os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]]))
     if mpiexec is None:
         sys.exit("mpiexec is not installed: pip install mpi4py mpich")
-    command = [mpiexec, "-n", str(ranks), sys.executable, *sys.argv, "--worker", str(ranks)]
+    command = [mpiexec, "-n", str(ranks), sys.executable, *sys.argv, "--worker", str(ranks if together else 1)]
     one_thread = os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
     output = subprocess.run(command, env=one_thread, check=True, stdout=subprocess.PIPE, text=True).stdout
-    return json.loads(output.splitlines()[-1])
+    return max(map(json.loads, re.findall(r"\[.*?\]", output)))
 
 
 def main() -> None:
@@ -61,11 +62,13 @@ def main() -> None:
         return
     rates = []
     print("| Ranks | Step, s | Of it in Trainer.step, s | Images/s |\n|---|---|---|---|")
-    for ranks in (1, options.ranks):
-        step, update = measure(ranks)
+    for ranks, together in ((1, True), (options.ranks, True), (options.ranks, False)):
+        step, update = measure(ranks, together)
         rates.append(ranks * options.batch / step)
-        print(f"| {ranks} | {step:.3f} | {update:.3f} | {rates[-1]:.1f} |", flush=True)
+        label = ranks if together else f"{ranks}, exchanging nothing"
+        print(f"| {label} | {step:.3f} | {update:.3f} | {rates[-1]:.1f} |", flush=True)
     print(f"\n{options.ranks} ranks train {rates[1] / rates[0]:.2f}× as fast as one; the target for two is {TARGET}×.")
+    print(f"The machine allows {rates[2] / rates[0]:.2f}×: that is what they reach when they exchange nothing.")
 
 
 if __name__ == "__main__":

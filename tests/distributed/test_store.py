@@ -187,6 +187,13 @@ def test_whole_and_half_steps_can_alternate_but_not_repeat(weight):
         trainer.allreduce_grads()
 
 
+def test_gradients_that_the_program_wrote_are_summed(weight):
+    for at, gradient in enumerate(weight.list_grad()):
+        gradient[:] = at + 1
+    gluon.Trainer([weight], "sgd").allreduce_grads()
+    assert [gradient.asscalar() for gradient in weight.list_grad()] == [3, 3]
+
+
 def test_a_trainer_compresses_each_contexts_gradient(weight):
     compression = {"type": "2bit", "threshold": 1}
     trainer = gluon.Trainer([weight], "sgd", {"learning_rate": 1}, compression_params=compression)

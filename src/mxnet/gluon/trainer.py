@@ -247,10 +247,13 @@ class Trainer:
         if self._replicas is None:
             return
         with autograd.pause():
-            for index, total in self._replicas.totals(self._gradients_to_send()).items():
+            fresh = self._gradients_to_send()
+            # If no backward has run at all, the program has filled the gradients itself.
+            gradients = fresh or {at: one._grad for at, one in enumerate(self._params) if one._grad}
+            for index, total in self._replicas.totals(gradients).items():
                 for leaf in self._leaves_of(index):
                     copy_into(total, [leaf.gradient])
-                    leaf.fresh = True
+                    leaf.fresh = bool(fresh)
 
     def _delegate(self) -> None:
         with autograd.pause():

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from glueball.runtime import postponed
 from glueball.runtime.recorder import suspended
 from mxnet import autograd
 from mxnet.ndarray import NDArray
@@ -34,4 +35,6 @@ def grouped(key: Any, value: Any, what: str = "value") -> Groups:
         if not arrays or not all(isinstance(array, NDArray) for array in arrays):
             raise TypeError(f"{what} for the key {name!r} must be an NDArray or a list of them")
         groups.setdefault(name if isinstance(name, str) else int(name), []).extend(arrays)
+    if postponed.tasks:
+        postponed.require_ready(*(array for arrays in groups.values() for array in arrays))
     return groups

@@ -16,7 +16,7 @@ from mxnet.ndarray import NDArray
 
 Arrays = Mapping[Key, NDArray]
 
-BUCKET_BYTES = 16 << 20  # large enough to hide a message's latency, small enough to bound the memory in flight
+BUCKET_BYTES = 4 << 20  # large enough to hide a message's latency, small enough to stay in the cache
 
 
 def described(arrays: Arrays) -> list[str]:
@@ -82,20 +82,20 @@ class Exchange:
             everyones = self.job.comm.allgather(list(map(Parcel.of, tables.values())))
             for (name, array), parcels in zip(tables.items(), zip(*everyones)):
                 totals[name] = sum_of_rows(parcels, array.context)
-        for bucket in buckets({name: array for name, array in arrays.items() if name not in tables}):
-            totals |= _pieces(self._summed(_flattened(bucket)), bucket)
+        filled = list(buckets({name: array for name, array in arrays.items() if name not in tables}))
+        places = [next(iter(bucket.values()))._spec.device for bucket in filled]
+        for bucket, devices in zip(filled, zip(*self.job.comm.allgather(places)) if filled else ()):
+            totals |= _pieces(self._summed(_flattened(bucket), self._ring_of(devices)), bucket)
         return totals
 
-    def _ring_for(self, device: Device) -> collectives.ProcessRing | None:
-        """The ranks decide together, since a ring that only some of them enter would hang."""
-        devices = tuple(self.job.comm.allgather(device))
+    def _ring_of(self, devices: tuple[Device, ...]) -> collectives.ProcessRing | None:
+        """It goes by every rank's device, since a ring that only some ranks enter would hang."""
         if devices not in self._rings:
             self._rings[devices] = collectives.among_processes(devices, self.job.rank, self.job.comm.allgather)
         return self._rings[devices]
 
-    def _summed(self, flat: NDArray) -> NDArray:
+    def _summed(self, flat: NDArray, ring: collectives.ProcessRing | None) -> NDArray:
         dtype, device = flat._spec.dtype, flat._spec.device
-        ring = self._ring_for(device)
         if ring is not None and ring.accepts(dtype):
             ring.sum_in_place(flat._data)
             return flat

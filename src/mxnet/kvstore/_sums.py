@@ -66,7 +66,12 @@ def sum_of(arrays: Sequence[NDArray]) -> NDArray:
 
 def copy_into(source: NDArray, targets: Iterable[NDArray]) -> None:
     for target in targets:
-        if target is not source:
+        if target is source:
+            continue
+        if source.stype == target.stype == "default" and source.dtype == target.dtype:
+            target._data[...] = source._data  # one copy, from any memory to any other
+            target._touch()
+        else:
             same_kind = source if source.stype == target.stype else source.tostype(target.stype)
             same_kind.as_in_context(target.context).copyto(target)
 

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from glueball.formats.files import Path, local_path, reading, replacing
+from glueball.runtime import postponed
 from mxnet import autograd
 from mxnet.base import MXNetError
 from mxnet.kvstore._replicas import Replicas, is_idle, store_for, updates_on
@@ -40,6 +41,7 @@ class Optimization:
         self.sums_gradients = not is_idle(kvstore, store, len(group.contexts))
         self.replicas: Any = Replicas(store, updates_on(store, None, False)) if self.sums_gradients else None
         self._weights = self._weights_in(group)
+        self._gradients = dict(zip(group.param_names, group.grad_arrays))
         batch_size = group.batch_size
         if self.replicas:
             self.replicas.share(self._weights)
@@ -89,6 +91,8 @@ class Optimization:
 
     def step(self, group: DataParallelExecutorGroup) -> None:
         """One fused update of all parameters that have gradients."""
+        if postponed.tasks:
+            postponed.require_ready()
         due = [row for row in zip(group.param_names, group.grad_arrays, group.param_arrays) if row[1][0] is not None]
         if unknown := [name for name, _, _ in due if name not in self._indices]:
             raise MXNetError(f"the borrowed optimizer has no parameter named {unknown[0]}")
@@ -107,7 +111,7 @@ class Optimization:
     def _step_together(self, own: dict[Any, list[NDArray]]) -> None:
         """Another worker's bucket may use parameters that this one's does not."""
         names = self.replicas.begin_step(own, self._weights.__getitem__)
-        gradients = {name: own.get(name) or list(map(zeros_like, self._weights[name])) for name in names}
+        gradients = {name: own.get(name) or list(map(zeros_like, self._gradients[name])) for name in names}
         if self.replicas.delegates:
             self.replicas.delegate(gradients, self._weights.__getitem__)
             return
