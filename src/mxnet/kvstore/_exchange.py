@@ -106,7 +106,8 @@ class Exchange:
 
     def sums_of_signs(self, signs: Arrays) -> dict[Key, NDArray]:
         """Each rank adds up one share of the elements, so its traffic does not grow with the number of ranks."""
-        totals, comm, size = {}, self.job.comm, self.job.size
+        totals: dict[Key, NDArray] = {}
+        comm, size = self.job.comm, self.job.size
         for bucket in buckets(signs):
             flat = _flattened(bucket)
             mine = np.pad(np.asarray(flat._data).astype(np.int8), (0, -flat.size % (4 * size)))
