@@ -5,7 +5,8 @@ from typing import Any
 
 from glueball.formats.files import Path, local_path, reading, replacing
 from glueball.runtime import postponed
-from glueball.runtime.tape import leaf_of
+from glueball.runtime.state import state
+from glueball.runtime.tape import Leaf, leaf_of
 from mxnet import autograd
 from mxnet.base import MXNetError
 from mxnet.gluon.parameter import Parameter
@@ -205,9 +206,16 @@ class Trainer:
         if postponed.tasks and len(self._contexts) > 1:
             postponed.require_ready()
         due: list[Due] = []
+        is_plain = len(self._contexts) == 1 and state.recorder is None
         for index, parameter in enumerate(self._params):
-            if parameter.grad_req == "null":
+            if parameter._grad_req == "null":
                 continue
+            arrays = parameter._data
+            if is_plain and arrays and len(arrays) == 1:  # the usual case, without a call for each parameter
+                entry = arrays[0]._entry
+                if entry is not None and type(leaf := entry[0]) is Leaf and leaf.fresh:
+                    due.append((index, arrays, (leaf,)))
+                    continue
             arrays = parameter._check_and_get(parameter._data, list)
             leaves = list(map(leaf_of, arrays))
             stale = [array for array, leaf in zip(arrays, leaves) if leaf is None or not leaf.fresh]
@@ -228,11 +236,7 @@ class Trainer:
 
     def _gradients_to_send(self) -> Groups:
         """A context that `backward` did not reach holds an old gradient, and sends zeros instead."""
-        leaves = {
-            index: list(filter(None, map(leaf_of, parameter._data or ())))
-            for index, parameter in enumerate(self._params)
-            if parameter.grad_req != "null"
-        }
+        leaves = {index: self._leaves_of(index) for index in range(len(self._params))}
         sends_all = self._replicas.waits_unseen
         fresh = {index for index, own in leaves.items() if any(sends_all or leaf.fresh for leaf in own)}
         return {
@@ -241,7 +245,7 @@ class Trainer:
         }
 
     def _leaves_of(self, index: Any) -> list[Any]:
-        return list(filter(None, map(leaf_of, self._weights_of(index))))
+        return list(filter(None, map(leaf_of, self._weights_of(index) or ())))
 
     def _allreduce_grads(self) -> None:
         if self._replicas is None:
@@ -270,11 +274,11 @@ class Trainer:
                 calls = [(i, leaves[place].gradient, arrays[place]) for i, arrays, leaves in due if leaves[place].fresh]
                 if calls:
                     updater(*zip(*calls))
-            for _, arrays, leaves in due:
-                for copy in arrays[len(updaters) :]:
-                    arrays[0].copyto(copy)
-                for leaf in leaves:
-                    leaf.fresh = False
+            for _, (updated, *others), _ in due if len(self._contexts) > len(updaters) else ():
+                copy_into(updated, others)
+        for _, _, leaves in due:
+            for leaf in leaves:
+                leaf.fresh = False
 
     def save_states(self, fname: Path) -> None:
         """Save the optimizer and its states, such as momenta. The parameters themselves are not included."""

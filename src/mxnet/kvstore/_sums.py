@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from glueball.core import primitives as p
-from glueball.core.dtypes import float16, float32, int64
+from glueball.core.dtypes import float16, float32
 from glueball.core.tensor import Tensor
 from glueball.runtime.dispatch import run_function
-from glueball.runtime.rows import coalesce
+from glueball.runtime.rows import coalesce, take_rows
 from mxnet.context import Context, device_of
 from mxnet.ndarray import NDArray, sparse
 
@@ -24,7 +24,8 @@ class Parcel(NamedTuple):
     @classmethod
     def of(cls, array: Any) -> "Parcel":
         if array.stype == "row_sparse":
-            return cls(np.asarray(array.data._data), np.asarray(array.indices._data), array.shape)
+            rows, values = array._parts()
+            return cls(values, rows, array.shape)
         return cls(np.asarray(dense(array)._data), None, array.shape)
 
     def opened(self, ctx: Context) -> NDArray:
@@ -78,15 +79,6 @@ def copy_into(source: NDArray, targets: Iterable[NDArray]) -> None:
 
 def rows_of(table: Any, rows: np.ndarray) -> Parcel:
     """Those of the distinct, ascending `rows` that `table` stores."""
-    positions = rows
     if table.stype == "row_sparse":
-        stored = np.asarray(table.indices._data)
-        positions = np.searchsorted(stored, rows)
-        found = positions < len(stored)
-        found[found] = stored[positions[found]] == rows[found]
-        rows, positions = rows[found], positions[found]
-    values = table.data if table.stype == "row_sparse" else dense(table)
-    if not len(rows):
-        return Parcel(np.empty((0, *table.shape[1:]), table._spec.dtype), rows, table.shape)
-    taken = values.take(NDArray._wrap(positions.astype(int64), table._spec.device))
-    return Parcel(np.asarray(taken._data), rows, table.shape)
+        return Parcel.of(sparse.retain(table, NDArray._wrap(rows, table._spec.device)))
+    return Parcel(take_rows(dense(table), rows), rows, table.shape)
