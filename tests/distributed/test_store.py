@@ -194,6 +194,18 @@ def test_gradients_that_the_program_wrote_are_summed(weight):
     assert [gradient.asscalar() for gradient in weight.list_grad()] == [3, 3]
 
 
+def test_rows_that_were_fetched_before_recording_get_a_gradient():
+    table = gluon.Parameter("table", shape=(3, 1), stype="row_sparse", grad_stype="row_sparse")
+    table.initialize("ones", ctx=TWO)
+    trainer = gluon.Trainer([table], "sgd", {"learning_rate": 0.25})
+    fetched = table.list_row_sparse_data(nd.array([1]))
+    with mx.autograd.record():
+        losses = [part.square() for part in fetched]
+    mx.autograd.backward(losses)
+    trainer.step(1)
+    assert table.row_sparse_data(nd.arange(3, ctx=TWO[1])).asnumpy().ravel().tolist() == [1, 0, 1]
+
+
 def test_a_trainer_compresses_each_contexts_gradient(weight):
     compression = {"type": "2bit", "threshold": 1}
     trainer = gluon.Trainer([weight], "sgd", {"learning_rate": 1}, compression_params=compression)

@@ -4,7 +4,7 @@ import numbers
 import warnings
 import weakref
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -369,8 +369,10 @@ class Parameter:
         if self._trainer is None:
             raise RuntimeError(f"the rows of Parameter {self.name!r} come through its Trainer, and it has none yet")
         arrays = self._check_and_get(self._data, list if every_context else row_id.context)
-        # A trainer keeps every context's array whole, so there is nothing to fetch.
-        return [ndarray.sparse.retain(x, row_id.as_in_context(x.ctx)) for x in (arrays if every_context else [arrays])]
+        # A trainer keeps every context's array whole, so there is nothing to fetch. The rows stand for the parameter,
+        # and so pass it their gradient even if they were asked for before recording began.
+        with autograd.record(autograd.is_training()) if state.recorder is None else nullcontext():
+            return [ndarray.sparse.retain(x, row_id) for x in (arrays if every_context else [arrays])]
 
     def row_sparse_data(self, row_id: NDArray) -> Any:
         """A row-sparse array on the context of `row_id`, with those rows of a row-sparse parameter."""
