@@ -85,6 +85,8 @@ LAYERS = {
     "transposed": lambda: (nn.Conv2DTranspose(19, 4, 2, 1), (2, 16, 5, 6)),
     "transposed_with_gaps": lambda: (nn.Conv1DTranspose(8, 2, 3), (2, 5, 9)),
     "depthwise": lambda: (nn.Conv2D(37, 5, (1, 2), 2, groups=37), (2, 37, 9, 21)),
+    "groups_of_four": lambda: (nn.Conv2D(28, 3, (2, 1), 1, groups=7), (2, 28, 9, 8)),
+    "groups_of_two": lambda: (nn.Conv1D(6, 2, groups=3), (2, 6, 9)),
     "depthwise_twice": lambda: (nn.Conv1D(10, 3, 2, 1, groups=5), (2, 5, 40)),
 }
 

@@ -14,6 +14,7 @@ from glueball.compiler.layout import COPY
 from glueball.compiler.motion import drop_empty
 from glueball.compiler.plan import LibraryLaunch
 from glueball.compiler.precision import widen_products
+from glueball.compiler.products import reduce_vector_products, unmerge_batches
 from glueball.compiler.split import fixed_tensors
 from glueball.compiler.strides import Order, Strides
 from glueball.core.dtypes import NAME_OF
@@ -35,7 +36,8 @@ class CpuTarget:
         graph = drop_empty(graph) if any(0 in node.shape for node in (*graph.inputs, *graph.nodes)) else graph
         graph = widen_products(graph)
         if any(map(has_routine, graph.nodes)):
-            graph = transpose_products(graph)
+            graph = unmerge_batches(transpose_products(graph))
+            graph = reduce_vector_products(graph, fixed_tensors(graph, stable))
             graph = attach_epilogues(graph, fixed_tensors(graph, stable), self, is_generated=True)
             graph = assign_routines(graph, fixed_tensors(graph, stable))
         return prepare_loops(graph, self)

@@ -10,7 +10,15 @@ from glueball.backends.cpu.native import NativeCall
 from glueball.backends.cpu.routines import product_code
 from glueball.backends.cpu.routines.contractions import Contraction, Nest, Side, as_contractions, extent_of
 from glueball.backends.cpu.routines.packing_code import GROUP, Grain
-from glueball.backends.cpu.routines.product_code import CACHE_LINE, HEIGHT, IN_PLACE, Job, Part, panel_width
+from glueball.backends.cpu.routines.product_code import (
+    CACHE_LINE,
+    HEIGHT,
+    IN_PLACE,
+    LONGEST_CHUNK,
+    Job,
+    Part,
+    panel_width,
+)
 from glueball.backends.cpu.routines.routine import Routine
 from glueball.backends.cpu.routines.tables import (
     ALIGNMENT,
@@ -28,11 +36,11 @@ from glueball.compiler.plan import LibraryLaunch, View
 from glueball.compiler.strides import Order, Strides, channels_last, dense_strides, row_major
 from glueball.core.dtypes import float32
 from glueball.core.primitives.convolution import CONVOLUTION, CONVOLUTION_DATA_GRADIENT
+from glueball.core.primitives.matmul import MATMUL
 from glueball.core.tensor import Primitive, Tensor
 
 DEEPEST_BLOCK = 512
 BLOCK = 1 << 15  # elements; two blocks and a stream of rows fit a second-level cache of 512 KB
-LONGEST_CHUNK = 96  # rows
 FEW_CHANNELS = 8  # up to here, an image's planes are read where they are
 # Costs in multiplications.
 WORK_PER_THREAD = 1 << 17
@@ -66,12 +74,16 @@ def block_depth_for(depth: int) -> int:
     return max(depth, 1) if depth <= DEEPEST_BLOCK else rounded_up(parts_of(depth, parts_of(depth, DEEPEST_BLOCK)), 16)
 
 
-def product(node: Tensor, has_fixed_weight: bool) -> Tensor:
+def product(node: Tensor, has_fixed_weight: bool, wished: Order | None) -> Tensor:
+    """The result gets the `wished` order if that leaves its columns side by side."""
+    order = (channels_last if node.primitive in _SLIDING else row_major)(node.ndim)
+    if node.primitive is MATMUL and wished is not None and wished[-1] == order[-1]:
+        order = wished
     left, right, contractions = as_contractions(node)
     if has_fixed_weight:
         right = PRODUCT.node(PANELS.bind(right, sides=tuple(one.right for one in contractions)), [right])
     inputs = [left, right, *node.inputs[2:]]
-    return PRODUCT.node(node, inputs, contractions=tuple(contractions), packed=has_fixed_weight)
+    return PRODUCT.node(node, inputs, contractions=tuple(contractions), packed=has_fixed_weight, order=order)
 
 
 def _axes(nest: Nest, strides: Strides) -> Axes:
@@ -133,7 +145,7 @@ def _layout(contraction: Contraction, left: Strides | None, right: Strides | Non
         **dict.fromkeys(("left_steps", "right_steps", "copy_steps"), block_depth * WORD),
         **dict.fromkeys(("left_addresses", "result_addresses"), (chunk + HEIGHT) * WORD),
         "right_addresses": block_width * WORD,
-        "spare_tile": (HEIGHT + 1) * panel * FLOAT,
+        "spare_rows": (chunk + 1) * panel * FLOAT,
         "right_copy": block_width * block_depth * FLOAT * (right is not None),
         "left_copy": ((height if keeps_copy else chunk) + panel) * block_depth * FLOAT * copies_left,
     }
@@ -197,6 +209,7 @@ class Multiplication(NamedTuple):
             bias_batch=table.add_axes([(batch, columns * FLOAT * is_grouped)]),
             parts=table.add(number for part in layout.parts for number in part),
             limits=table.add_limits(self.epilogue),
+            result_row_step=_axes(result.lanes, self.result.strides)[0][1],
             has_bias=self.epilogue.bias,
             accumulates=self.epilogue.residual,
             **layout.fields,
@@ -228,7 +241,7 @@ class _Product(Routine):
         return channels_last(len(shape)) if slides_over_it and shape[1] > FEW_CHANNELS and strides[1] != 1 else None
 
     def result_order(self, node: Tensor) -> Order:
-        return (channels_last if node.primitive in _SLIDING else row_major)(node.ndim)
+        return node.params.get("order", (0,))
 
     def scratch_bytes(self, node: Tensor, strides: Sequence[Strides], threads: int) -> int:
         reads = [View(None, float32, x.shape, own) for x, own in zip(node.inputs, strides)]

@@ -15,6 +15,7 @@ from glueball.backends.cpu.routines.packing_code import GROUP
 from glueball.backends.cpu.routines.writer import FLOAT, WORD, Function, Registers, Word
 
 HEIGHT = 6  # rows in a tile; more would not leave x86 a register for each row's address
+LONGEST_CHUNK = 16 * HEIGHT  # rows whose addresses are worked out together
 CACHE_LINE = 64
 UNROLLED = 4  # steps in depth
 SLOWEST_FETCH, FASTEST_FETCH = 16, 32  # bytes that are fetched ahead for each step
@@ -53,7 +54,8 @@ class Job(NamedTuple):
     depth: Any
     block_depth: Any
     block_width: Any
-    chunk: Any  # the rows whose addresses are worked out together
+    chunk: Any
+    result_row_step: Any
     padded_columns: Any
     left_grain: Any  # or IN_PLACE
     right_grain: Any  # or IN_PLACE
@@ -69,7 +71,7 @@ class Job(NamedTuple):
     left_addresses: Any
     right_addresses: Any
     result_addresses: Any
-    spare_tile: Any
+    spare_rows: Any
     right_copy: Any
     left_copy: Any
 
@@ -97,73 +99,98 @@ class _Block(NamedTuple):
     panel_bytes: Any
     accumulates: Any
     limits: Any
+    # While the sums take their time, the following block is fetched from memory, and after that each next strip.
+    ahead: Any
+    ahead_end: Any
     ahead_step: Any
+    left_step: Any
+    left_row_bytes: Any
 
 
 def _tiles(height: int, vectors: int, registers: Registers) -> Function:
-    """The tiles of one strip, from byte `begin` to `end` of its rows. Meanwhile it fetches memory from `ahead` on."""
+    """The tiles of some strips of one height, from byte `begin` to `end` of their rows."""
     f = Function(f"tiles_{height}_{vectors}", 8)
-    lefts, results, begin, end, panels, bias, ahead, shared = f.parameters
+    first_left, first_result, strips, begin, end, panels, bias, shared = f.parameters
     lanes, pitch = registers.lanes, panel_width(registers) * FLOAT
-    rows, across = [lefts[row] for row in range(height)], range(0, vectors * lanes * FLOAT, lanes * FLOAT)
-    steps, steps_end, panel_bytes, *_, ahead_step = f.record(_Block, shared)
+    across = range(0, vectors * lanes * FLOAT, lanes * FLOAT)
 
     def add_steps(count: int, entry: Word, state: list[Value]) -> list[Value]:
         panel, fetched, sums = Word(f, state[0]), Word(f, state[1]), state[2:]
         for more in range(count):
             if more % 2 == 0:
-                f.prefetch(fetched, ahead_step * more, level=2)
+                f.prefetch(fetched, fetch_step * more, level=2)
             step, rights = entry[more], [f.read(panel, lanes, more * pitch + at) for at in across]
             for number, row in enumerate(rows):
                 left = f.read_repeated(row, lanes, step)
                 for at, right in enumerate(rights, number * vectors):
                     sums[at] = f.multiply_add(left, right, sums[at])
-        return [(panel + count * pitch).value, (fetched + ahead_step * count).value, *sums]
+        return [(panel + count * pitch).value, (fetched + fetch_step * count).value, *sums]
 
     def tile(column: Word, state: list[Value]) -> list[Value]:
-        for row in range(height):
+        for row in range(height, 2 * height):  # of the next strip
             for at in across[:: max(CACHE_LINE // across.step, 1)]:
-                f.prefetch(results[row + height] + column, at)  # for the next strip
-        running, first = [*state, *[f.zeros(lanes)] * (height * vectors)], steps
+                f.prefetch(results[row] + column, at)
+        rest, steps_end, *_ = f.record(_Block, shared)
+        running = [*state, *[f.zeros(lanes)] * (height * vectors)]
         if 2 * height > HEIGHT:  # lower tiles are rare, and not worth the time to compile
-            first = steps + ((steps_end - steps) & -(UNROLLED * WORD))
-            running = f.folded(steps, first, UNROLLED * WORD, running, functools.partial(add_steps, UNROLLED))
-        _, fetched, *sums = f.folded(first, steps_end, WORD, running, functools.partial(add_steps, 1))
-        block = f.record(_Block, shared)  # read again, so that the loop above has the registers
+            steps, rest = rest, rest + ((steps_end - rest) & -(UNROLLED * WORD))
+            running = f.folded(steps, rest, UNROLLED * WORD, running, functools.partial(add_steps, UNROLLED))
+        _, fetched, *sums = f.folded(rest, steps_end, WORD, running, functools.partial(add_steps, 1))
+        block = f.record(_Block, shared)  # read again, so that the loops above have the registers
         homes = [(start, at) for start in [results[row] + column for row in range(height)] for at in across]
         sums = f.with_addends(sums, bias, [(bias + column, at) for at in across] * height)
         sums = f.within_limits(f.with_addends(sums, block.accumulates, homes), block.limits)
         for total, home in zip(sums, homes):
             f.write(total, *home)
-        return [(Word(f, state[0]) + panel_bytes).value, fetched]
+        return [(Word(f, state[0]) + block.panel_bytes).value, fetched]
 
-    f.folded(begin, end, pitch, [panels.value, ahead.value], tile)
+    for strip in f.steps(0, strips * (height * WORD), height * WORD):
+        block, lefts, results = f.record(_Block, shared), first_left + strip, first_result + strip
+        rows, is_due = [lefts[row] for row in range(height)], block.ahead < block.ahead_end
+        fetch_step = f.either(is_due, block.ahead_step, block.left_step)
+        fetch = f.either(is_due, block.ahead, rows[0] + height * block.left_row_bytes)
+        _, fetched = f.folded(begin, end, pitch, [panels.value, fetch.value], tile)
+        shared[_Block._fields.index("ahead")] = f.either(is_due, Word(f, fetched), block.ahead)
     return f
 
 
-def _strip(registers: Registers) -> Function:
-    """A few rows times a block. Columns that fill no vector pass through `spare`, which has a row for the bias."""
-    f = Function("strip", 9)
-    height, lefts, results, width, panels, bias, ahead, shared, spare = f.parameters
+def _strips() -> Function:
+    """Cuts `count` rows into strips of even heights, since a low tile waits on its sums."""
+    f = Function("strips", 9)
+    count, vectors, lefts, results, *others = f.parameters
+    strips = (count + HEIGHT - 1) // HEIGHT
+    height, higher = count // strips, count % strips
+    skipped = higher * (height + 1) * WORD
+    with f.only_if(higher > 0):
+        f.run("tiles", height + 1, vectors, lefts, results, higher, *others)
+    f.run("tiles", height, vectors, lefts + skipped, results + skipped, strips - higher, *others)
+    return f
+
+
+def _chunk(registers: Registers) -> Function:
+    """Some rows times a block. Columns that fill no vector pass through `spare`, whose last row is for the bias."""
+    f = Function("chunk", 8)
+    count, lefts, results, width, panels, bias, shared, spare = f.parameters
     block, vector, pitch = f.record(_Block, shared), registers.lanes * FLOAT, panel_width(registers) * FLOAT
     size = width * FLOAT
     whole = size & -pitch
     with f.only_if(whole > 0):
-        f.run("tiles", height, pitch // vector, lefts, results, 0, whole, panels, bias, ahead, shared)
+        f.run("strips", count, pitch // vector, lefts, results, 0, whole, panels, bias, shared)
     rest, last = size - whole, panels + whole // pitch * block.panel_bytes
     with f.only_if(rest > 0):
-        vectors, is_ragged = (rest + vector - 1) // vector, (rest % vector).differs(0)
-        with f.only_if((rest % vector).equals(0)):
-            f.run("tiles", height, vectors, lefts, results, whole, size, last, bias, last, shared)
-        with f.only_if(is_ragged):
-            spares = f.table([spare + row * pitch for row in range(HEIGHT)] * 2)
-            spare_bias = f.either(bias.differs(0), spare + HEIGHT * pitch, 0)
+        vectors, ragged = (rest + vector - 1) // vector, rest % vector
+        with f.only_if(ragged.equals(0)):
+            f.run("strips", count, vectors, lefts, results, whole, size, last, bias, shared)
+        with f.only_if(ragged > 0):
+            spares, spare_bias = f.local(LONGEST_CHUNK + HEIGHT), f.either(bias.differs(0), spare + count * pitch, 0)
             with f.only_if(bias.differs(0)):
                 f.copy(spare_bias, bias + whole, rest)
-            for row in f.steps(0, height * block.accumulates):
+            for row in f.steps(0, count + HEIGHT):
+                spares[row] = spare + row * pitch
+            for row in f.steps(0, count * block.accumulates):
                 f.copy(spares[row], results[row] + whole, rest)
-            f.run("tiles", height, vectors, lefts, spares, 0, rest, last, spare_bias, last, shared)
-            for row in f.steps(0, height):
+            f.run("strips", count, vectors, lefts, spares, 0, rest, last, spare_bias, shared)
+            for row in f.steps(0, count):
                 f.copy(results[row] + whole, spares[row], rest)
     return f
 
@@ -233,47 +260,36 @@ class _Kernel:
                 self.block(k, depth, column, width, panels, f.either(is_packed, self.right + following, copy))
 
     def block(self, k: Word, depth: Word, column: Word, width: Word, panels: Word, following: Word) -> None:
-        """All the part's rows times one block, meanwhile fetching the `following` block, then each next strip."""
+        """All the part's rows times one block."""
         f, job, part, scratch = self.f, self.job, self.part, self.scratch
         is_last, copies_left = k + depth >= job.depth, job.left_grain >= 0
         steps = scratch + f.either(copies_left, job.copy_steps, job.left_steps)
-        pitch, rows = self.panel * FLOAT, part.row_end - part.first_row
-        strips = (rows + HEIGHT - 1) // HEIGHT
-        ahead_step = ((strips + pitch - 1) // strips).at_least(SLOWEST_FETCH).at_most(FASTEST_FETCH)
+        pitch, strips = self.panel * FLOAT, (part.row_end - part.first_row + HEIGHT - 1) // HEIGHT
         shared = f.table(
             _Block(
                 steps,
-                steps + depth * WORD,
-                job.block_depth * pitch,
-                f.either(k > 0, 1, job.accumulates),
-                f.either(is_last, f.either(job.limits.differs(0), self.table + job.limits, 0), 0),
-                ahead_step,
+                steps_end=steps + depth * WORD,
+                panel_bytes=job.block_depth * pitch,
+                accumulates=f.either(k > 0, 1, job.accumulates),
+                limits=f.either(is_last, f.either(job.limits.differs(0), self.table + job.limits, 0), 0),
+                ahead=following,
+                ahead_end=following + f.either(job.right_grain < 0, width * depth * FLOAT, 0),
+                ahead_step=((strips + pitch - 1) // strips).at_least(SLOWEST_FETCH).at_most(FASTEST_FETCH),
+                left_step=job.left_is_contiguous * ((width + HEIGHT * pitch - 1) // width),
+                left_row_bytes=job.left_is_contiguous * depth * FLOAT,
             )
         )
         bias = f.either(is_last, job.has_bias * (self.bias + column * FLOAT), 0)
-        fetched_by_a_strip = (width + self.panel - 1) // self.panel * depth * ahead_step
-        ahead, ahead_end = f.table([following]), following + f.either(job.right_grain < 0, width * depth * FLOAT, 0)
-        left_step = job.left_is_contiguous * ((width + HEIGHT * FLOAT * self.panel - 1) // width)
         for row in f.steps(part.first_row, part.row_end, job.chunk):
             count = (part.row_end - row).at_most(job.chunk)
             lefts = self.offsets(job.left_rows, row, count, self.left, scratch + job.left_addresses)
             first_result = self.result + column * FLOAT
             results = self.offsets(job.result_rows, row, count, first_result, scratch + job.result_addresses)
+            for beyond in f.steps(count, count + HEIGHT):  # only for fetching ahead
+                results[beyond] = results[beyond - 1] + job.result_row_step
             with f.only_if(copies_left):
                 self.copy_left(lefts, count, depth, row, column.equals(part.first_column))
-
-            def strip(done: Word, count: Word = count, lefts: Word = lefts, results: Word = results) -> Word:
-                remaining = (count - done + HEIGHT - 1) // HEIGHT
-                height = (count - done + remaining - 1) // remaining  # even heights: a low tile waits on its sums
-                at, spare, fetch = done * WORD, scratch + job.spare_tile, ahead[0]
-                ahead[0] = fetch + fetched_by_a_strip
-                is_due = fetch < ahead_end
-                shared[_Block._fields.index("ahead_step")] = f.either(is_due, ahead_step, left_step)
-                fetch = f.either(is_due, fetch, lefts[done] + height * depth * FLOAT)
-                f.run("strip", height, lefts + at, results + at, width, panels, bias, fetch, shared, spare)
-                return height
-
-            f.until(0, count, strip)
+            f.run("chunk", count, lefts, results, width, panels, bias, shared, scratch + job.spare_rows)
 
     def copy_left(self, lefts: Word, count: Word, depth: Word, row: Word, is_first_block: Value) -> None:
         """Point `lefts` at a copy of their rows, in which a step in depth is not a step to another cache line."""
@@ -289,4 +305,4 @@ def functions(registers: Registers) -> list[Function]:
     widest = panel_width(registers) // registers.lanes
     sizes = [(height, vectors) for vectors in range(widest, 0, -1) for height in range(HEIGHT, 0, -1)]
     helpers = [packing_code.offsets(), packing_code.pack(max(GROUP, registers.lanes)), _choice_of_tiles(sizes)]
-    return [*helpers, *(_tiles(*size, registers) for size in sizes), _strip(registers), _Kernel(registers).f]
+    return [*helpers, *(_tiles(*size, registers) for size in sizes), _strips(), _chunk(registers), _Kernel(registers).f]

@@ -30,15 +30,17 @@ from glueball.core.tensor import Primitive, Tensor
 
 POOLS = (MAX_POOL, MAX_POOL_SCATTER, SUM_POOL, SUM_POOL_SPREAD)
 LONGEST_RUN = 64 * TOGETHER  # places; threads share runs
-BAND = 512  # the places that a weight gradient sums before it writes; they stay in the second-level cache
+BAND = 1 << 15  # the elements that a weight gradient sums before it writes; they stay in the second-level cache
+NARROW_GROUPS = (2, 4)
 
 WINNERS = Primitive("max_pool_winners", MAX_POOL.infer, None)
 
 
 def is_depthwise(node: Tensor) -> bool:
-    """Whether a convolution has one input channel to a group, and so no matrix product in it."""
-    weight = node if node.primitive is CONVOLUTION_WEIGHT_GRADIENT else node.inputs[1]
-    return weight.shape[1] == 1 and node.params["groups"] > 1
+    """Whether a convolution's groups are too narrow for a matrix product, and fit the lanes of a vector."""
+    filters, members, *_ = (node if node.primitive is CONVOLUTION_WEIGHT_GRADIENT else node.inputs[1]).shape
+    groups = node.params["groups"]
+    return groups > 1 and (members == 1 or (members in NARROW_GROUPS and filters == groups * members))
 
 
 def pooling(node: Tensor) -> Tensor:
@@ -51,20 +53,23 @@ def pooling(node: Tensor) -> Tensor:
 
 def depthwise(node: Tensor, has_fixed_weight: bool) -> Tensor:
     first, second, *_ = node.inputs
-    window, groups = node.params["window"], node.params["groups"]
+    window, groups, is_forward = node.params["window"], node.params["groups"], node.primitive is CONVOLUTION
     if node.primitive is CONVOLUTION_WEIGHT_GRADIENT:
         return _weight_gradient(node, _repeated(first, second.shape[1]), second, window)
-    filters = second.shape[0]
-    # Flattening the transpose copies it, so that one tap's weights lie side by side.
-    by_tap = p.reshape(p.transpose(p.reshape(second, (filters, size_of(window.kernel))), (1, 0)), (second.size,))
+    filters, members, *_ = second.shape
+    # By tap, then by the member of a group that is read, then by the channel that is written. Flattening copies it.
+    by_group = p.reshape(second, (filters // members, members, members, size_of(window.kernel)))
+    by_tap = p.reshape(p.transpose(by_group, (3, 2, 0, 1) if is_forward else (3, 1, 0, 2)), (second.size,))
     by_tap = COPY.bind(by_tap) if has_fixed_weight else by_tap  # a mere view would not be kept between calls
-    if node.primitive is CONVOLUTION:
+    if is_forward:
         node, finish = splitting_off_residual(node)
-        return finish(SLIDING.node(node, [_repeated(first, filters), by_tap, *node.inputs[2:]], fold=Fold.WEIGHTED))
-    batch, _, *space = node.shape
-    spread = SLIDING.node(node, [first, by_tap], (batch, filters, *space), fold=Fold.WEIGHTED)
-    by_group = (batch, groups, filters // groups, *space)
-    return spread if filters == groups else p.reduce_sum(p.reshape(spread, by_group), (2,))
+        inputs = [_repeated(first, filters), by_tap, *node.inputs[2:]]
+        return finish(SLIDING.node(node, inputs, fold=Fold.WEIGHTED, group=members))
+    batch, channels, *space = node.shape
+    spread = SLIDING.node(node, [first, by_tap], (batch, filters, *space), fold=Fold.WEIGHTED, group=members)
+    if filters == channels:
+        return spread
+    return p.reduce_sum(p.reshape(spread, (batch, groups, filters // groups, *space)), (2,))
 
 
 def _repeated(x: Tensor, filters: int) -> Tensor:
@@ -76,16 +81,16 @@ def _repeated(x: Tensor, filters: int) -> Tensor:
     return p.reshape(wide, (batch, filters, *space))
 
 
-def _band_height(places: Ints) -> int:
-    return max(BAND // size_of(places[1:]), 1)
+def _band_height(shape: Ints) -> int:
+    return max(BAND // (shape[1] * size_of(shape[3:])), 1)
 
 
 def _weight_gradient(node: Tensor, x: Tensor, g: Tensor, window: Window) -> Tensor:
     """The gradient slides over the data. Each sample and band of rows gives a kernel, and those are added."""
-    padded = p.pad(x, [(0, 0), (0, 0), *zip(window.before, window.after)])
-    bands = parts_of(g.shape[2], _band_height(g.shape[2:]))
-    partial = SLIDING.node(node, [padded, g], (*g.shape[:2], bands, *window.kernel), fold=Fold.WEIGHTED)
-    return p.reshape(p.reduce_sum(partial, (0, 2)), node.shape)
+    padded, (filters, members, *_) = p.pad(x, [(0, 0), (0, 0), *zip(window.before, window.after)]), node.shape
+    shape = (g.shape[0], members * filters, parts_of(g.shape[2], _band_height(g.shape)), *window.kernel)
+    partial = SLIDING.node(node, [padded, g], shape, fold=Fold.PRODUCTS, group=members)
+    return p.swap_axes(p.reshape(p.reduce_sum(partial, (0, 2)), (members, filters, *window.kernel)), 0, 1)
 
 
 class _Stretch(NamedTuple):
@@ -141,7 +146,7 @@ def _window_runs(node: Tensor, source: View, result: View, table: Table) -> _Run
                 tap, index = zip(*met)
                 number = _offset(tap, tap_strides) // FLOAT
                 as_float = struct.unpack("q", struct.pack("2f", number, 0))[0]
-                second = number * node.shape[1] * FLOAT if fold is Fold.WEIGHTED else as_float
+                second = number * node.params["group"] * node.shape[1] * FLOAT if fold is Fold.WEIGHTED else as_float
                 words.append((_offset(index, source.strides[2:]), second))
             # Of equal elements the first is to win, so it comes last.
             lists[pattern] = _add_taps(table, words[::-1] if fold is Fold.WINNER else words)
@@ -153,7 +158,7 @@ def _window_runs(node: Tensor, source: View, result: View, table: Table) -> _Run
 
 def _weight_gradient_runs(node: Tensor, x: View, g: View, result: View, table: Table) -> _Runs:
     """Here the places are the kernel's taps, and the taps are the places of a band."""
-    window, (rows, *others), height = node.params["window"], g.shape[2:], _band_height(g.shape[2:])
+    window, (rows, *others), height = node.params["window"], g.shape[2:], _band_height(g.shape)
     slide, reach = ([a * b for a, b in zip(steps, x.strides[2:])] for steps in (window.stride, window.dilation))
     band = itertools.product(range(min(height, rows)), *map(range, others))
     taps, _ = _add_taps(table, [(_offset(index, slide), _offset(index, g.strides[2:])) for index in band])
@@ -193,16 +198,18 @@ class _Sliding(Routine):
             *(word for view in (source, second, result, bias) for word in address(view)),
             *(view.strides[0] * FLOAT * (len(view.shape) > 1) for view in (source, second, result)),
             *steps,
-            channel_bytes=node.shape[1] * FLOAT,
+            channel_bytes=source.shape[1] * FLOAT,
             runs=table.add(word for run in runs for word in run),
             run_count=len(runs),
             has_bias=epilogue.bias,
             limits=table.add_limits(epilogue),
         )
-        lanes = min(max(2 * host_registers().lanes, 16), 1 << node.shape[1].bit_length() - 1)
+        fold, group, channels = node.params["fold"], node.params.get("group", 1), source.shape[1]
+        vectors = 1 if fold is Fold.PRODUCTS and group > 1 else 2  # for each sum; they must all fit the registers
+        lanes = min(vectors * max(host_registers().lanes, 8), 1 << channels.bit_length() - 1)
         taps = sum(run.places * (run.taps_end - run.taps + 2 * WORD) for run in runs) // (2 * WORD)
-        work = node.shape[0] * parts_of(node.shape[1], lanes) * taps * 4
-        code = compiled(sliding_code.functions, node.params["fold"], lanes)
+        work = node.shape[0] * parts_of(channels, lanes) * taps * 4 * group
+        code = compiled(sliding_code.functions, fold, lanes, group)
         return [native_call(code, table.with_head(head), node.shape[0] * len(runs), work, threads)]
 
 

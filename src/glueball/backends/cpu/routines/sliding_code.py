@@ -1,10 +1,11 @@
-"""Windows that slide over each channel by itself, as machine code: pooling and depthwise convolution.
+"""Windows that slide over each channel, or each narrow group, as machine code: pooling and depthwise convolution.
 
 Channels lie side by side and fill the vectors. The planner cuts the result into runs of places that meet the same
 taps, and lists those taps, so padding, strides, dilation and the number of axes never reach this code.
 """
 
 import enum
+import itertools
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,12 +14,14 @@ from glueball.backends.cpu.llvm.emitter import Value, literal
 from glueball.backends.cpu.routines.writer import FLOAT, WORD, Function, Word
 
 TOGETHER = 3  # places, which share the loads of a tap's weights
+FETCHED_AHEAD = 128  # bytes
 
 
 class Fold(enum.Enum):
     """What becomes of the elements under a window."""
 
     WEIGHTED = "the sum of their products with the second operand"
+    PRODUCTS = "likewise, but a sum for each member of a group, and those are rows of channels in the result"
     SUM = "their sum"
     MAXIMUM = "their maximum"
     WINNER = "the number of the last tap that meets their maximum, or -1"
@@ -65,45 +68,58 @@ def _start(fold: Fold, lanes: int) -> list[Value]:
     return [literal(number, "float", lanes) for number in numbers]
 
 
-def _places(fold: Fold, lanes: int, count: int) -> Function:
+def _spread(f: Function, x: Value, group: int) -> list[Value]:
+    """For each position in a group of channels, `x` with that channel's value in the whole of each group."""
+    firsts = [lane - lane % group for lane in range(x.width)]
+    return [x] if group == 1 else [f.shuffle(x, [first + member for first in firsts]) for member in range(group)]
+
+
+def _places(fold: Fold, lanes: int, group: int, count: int) -> Function:
     """All the channels of `count` places."""
     f = Function(f"places_{count}", 7)
     table, source, second, result, bias, taps, taps_end = f.parameters
-    job, start = f.record(Job, table), _start(fold, lanes)
+    job, apart = f.record(Job, table), group if fold is Fold.PRODUCTS else 1
+
+    def add_tap(tap: Word, state: list[Value]) -> list[Value]:
+        offset, totals = tap[0], state[: count * apart]
+        xs = [f.read(x, lanes, offset) for x in sources]
+        if fold is Fold.WEIGHTED:
+            for member, values in enumerate(zip(*[_spread(f, x, group) for x in xs])):
+                weight = f.read(weights + member * job.channel_bytes, lanes, tap[1])
+                totals = [f.multiply_add(x, weight, total) for x, total in zip(values, totals)]
+            return totals
+        if fold is Fold.PRODUCTS:  # its taps are far apart, and come round again for the next channels
+            f.prefetch(sources[-1] + FETCHED_AHEAD, offset)
+            f.prefetch(weights + FETCHED_AHEAD, tap[1])
+            weight, values = f.read(weights, lanes, tap[1]), [value for x in xs for value in _spread(f, x, group)]
+            return [f.multiply_add(x, weight, total) for x, total in zip(values, totals)]
+        if fold is Fold.MAXIMUM:
+            return [f.select(f.compare("ogt", x, best), x, best) for x, best in zip(xs, totals)]
+        number = f.read_repeated(tap, lanes, WORD)
+        if fold is Fold.WINNER:
+            wins = [f.compare("oge", x, best) for x, best in zip(xs, state[count:])]
+            return list(map(f.select, wins * 2, [number] * count + xs, state))
+        if fold is Fold.ROUTED:
+            xs = [f.select(f.compare("oeq", f.read(y, lanes, offset), number), x, 0) for x, y in zip(xs, seconds)]
+        return [f.binary("fadd", total, x) for x, total in zip(xs, totals)]
 
     # The last vector overlaps the one before, instead of being partial.
     for position in f.steps(0, job.channel_bytes, lanes * FLOAT):
         channel = position.at_most(job.channel_bytes - lanes * FLOAT)
         offsets = [channel + job.source_step * place for place in range(count)]
         sources, seconds, weights = [source + x for x in offsets], [second + x for x in offsets], second + channel
-
-        def add_tap(tap: Word, state: list[Value], at: Any = (sources, seconds, weights)) -> list[Value]:
-            (sources, seconds, weights), offset = at, tap[0]
-            xs, totals = [f.read(x, lanes, offset) for x in sources], state[:count]
-            if fold is Fold.WEIGHTED:
-                weight = f.read(weights, lanes, tap[1])
-                return [f.multiply_add(x, weight, total) for x, total in zip(xs, totals)]
-            if fold is Fold.MAXIMUM:
-                return [f.select(f.compare("ogt", x, best), x, best) for x, best in zip(xs, totals)]
-            number = f.read_repeated(tap, lanes, WORD)
-            if fold is Fold.WINNER:
-                wins = [f.compare("oge", x, best) for x, best in zip(xs, state[count:])]
-                return list(map(f.select, wins * 2, [number] * count + xs, state))
-            if fold is Fold.ROUTED:
-                xs = [f.select(f.compare("oeq", f.read(y, lanes, offset), number), x, 0) for x, y in zip(xs, seconds)]
-            return [f.binary("fadd", total, x) for x, total in zip(xs, totals)]
-
-        totals = f.folded(taps, taps_end, 2 * WORD, [x for x in start for _ in range(count)], add_tap)[:count]
+        start = [x for x in _start(fold, lanes) for _ in range(count * apart)]
+        totals = f.folded(taps, taps_end, 2 * WORD, start, add_tap)[: count * apart]
         if fold is Fold.WEIGHTED:
             totals = f.with_addends(totals, job.has_bias, [(bias, channel)] * count)
             totals = f.within_limits(totals, job.limits, table)
-        for place, total in enumerate(totals):
-            f.write(total, result + job.result_step * place, channel)
+        for (place, member), total in zip(itertools.product(range(count), range(apart)), totals):
+            f.write(total, result + job.result_step * place + job.channel_bytes * member, channel)
     return f
 
 
-def functions(fold: Fold, lanes: int) -> list[Function]:
-    """For at least `lanes` channels. A unit of work is one run of one sample."""
+def functions(fold: Fold, lanes: int, group: int = 1) -> list[Function]:
+    """For at least `lanes` channels, which mix within each `group`. A unit of work is one run of one sample."""
     f = Function("kernel", 4)
     table, frame, begin, end = f.parameters
     job = f.record(Job, table)
@@ -120,4 +136,4 @@ def functions(fold: Fold, lanes: int) -> list[Function]:
                 moved = place * job.source_step
                 starts = source + moved, second + moved if fold is Fold.ROUTED else second
                 f.run(f"places_{count}", table, *starts, result + place * job.result_step, *others)
-    return [_places(fold, lanes, TOGETHER), _places(fold, lanes, 1), f]
+    return [_places(fold, lanes, group, TOGETHER), _places(fold, lanes, group, 1), f]
