@@ -84,6 +84,13 @@ def test_a_gradient_is_named(route):
             y.backward()
 
 
+def test_a_recorded_gradient_is_named(route):
+    x = mx.nd.array([0, 3])
+    x.attach_grad()
+    with glueball.detect_nan(), mx.autograd.record(), pytest.raises(mx.MXNetError, match="in the gradient of square"):
+        mx.autograd.grad(mx.nd.sqrt(mx.nd.square(x)), x, create_graph=True)
+
+
 def test_an_update_is_stopped_before_it_spoils_the_weights(route):
     net = nn.Dense(2, in_units=3, use_bias=False)
     net.initialize()

@@ -91,6 +91,7 @@ def test_a_fused_step_is_named_after_its_operators(trace):
     [whole] = events(trace, cat="graph", name="forward")
     [fused] = [event for event in events(trace, cat="operator") if event["name"].endswith("Activation+exp")]
     assert fused["args"]["nodes"]["net_tanh0_fwd"] == "Activation"
+    assert fused["args"]["step"] != "whole graph"
     assert fused["args"]["scope"] == name == "model:train:"
     assert whole["ts"] <= fused["ts"] and fused["ts"] + fused["dur"] <= whole["ts"] + whole["dur"]
     assert any(name.startswith("_backward_") and "FullyConnected" in name for name in counts())

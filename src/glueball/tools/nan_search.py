@@ -57,6 +57,8 @@ class _Probe:
         if self.job.is_backward:
             title = f"in backward, the gradient of {title}"
         extent = f"{spoiled[value]:,} of {value.size:,} elements, shape {value.shape}"
+        if origin is not None and origin.operator != self.job.title:
+            extent += f", in {self.job.title}"
         if (given := next((x for x in _operands(value) if x in spoiled), None)) is not None:
             return f"{title} passed on NaN ({extent}) that was already in its input of shape {given.shape}"
         return f"{title} produced NaN ({extent})"
