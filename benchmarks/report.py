@@ -76,7 +76,7 @@ def speed_targets(usual: Figures) -> Iterator[list[str]]:
 def targets(results: dict[str, Any]) -> str:
     rows = list(speed_targets(results["usual"])) if "usual" in results else []
     if "odd" in results:
-        for title, others, goal in (("MXNet", MXNETS, 1), ("the fastest other peer", OTHER_PEERS, 0.95)):
+        for title, others, goal in (("MXNet", MXNETS, 1), ("PyTorch eager, ONNX Runtime and JAX", OTHER_PEERS, 0.95)):
             ratios = {name: speed_up(seconds, others) for name, seconds in results["odd"].items()}
             rows.append(at_least(f"Odd sizes and other networks over {title}, the least", goal, *extreme(min, ratios)))
     if "cold" in results:

@@ -19,6 +19,8 @@ from costs import COSTS
 from sides import SIDES, Setup, agreeing_workers, time_in_turn
 
 PARTS = {"usual": USUAL, "odd": ODD, "data": DATA}
+# Even from its cache, torch.compile takes longer to start than the others take to finish. --sides brings it back.
+LEFT_OUT = {"odd": ("portable", "compile")}
 
 
 def compare(setup: Setup, workload: str, sides: list[str], sizes: dict[str, Any]) -> dict[str, float]:
@@ -30,10 +32,11 @@ def compare(setup: Setup, workload: str, sides: list[str], sizes: dict[str, Any]
     return seconds
 
 
-def measure(setup: Setup, name: str, sides: list[str], sizes: dict[str, Any]) -> Any:
+def measure(setup: Setup, name: str, sides: list[str] | None, sizes: dict[str, Any]) -> Any:
     if name in COSTS:
         print(f"{name}: {json.dumps(figures := COSTS[name](setup))}", flush=True)
         return figures
+    sides = sides or [side for side in SIDES if side not in LEFT_OUT.get(name, ())]
     return {workload: compare(setup, workload, sides, sizes) for workload in PARTS.get(name, [name])}
 
 
@@ -84,7 +87,7 @@ def main() -> None:
     for name in options.names or [*PARTS, *COSTS]:
         start = time.perf_counter()
         try:
-            figures = measure(setup, name, options.sides or list(SIDES), dict(options.set))
+            figures = measure(setup, name, options.sides, dict(options.set))
         except (RuntimeError, ValueError) as error:  # the other parts are still worth having
             print(f"{name}: {error}", file=sys.stderr, flush=True)
             failed = True
