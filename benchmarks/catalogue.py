@@ -89,7 +89,7 @@ ODD = {
     "odd_mobilenet_inference": inference("MobileNetV2 0.75", "mobilenetv2_0.75", 3, 161),
     "odd_transformer_inference": USUAL["transformer_inference"].resized(**_ODD_ENCODER),
     "odd_mlp_training": USUAL["mlp_training"].resized(widths=(1001, 333, 173, 59, 7), batch=37),
-    "odd_mobilenet_training": training("MobileNetV2 0.5", "mobilenetv2_0.5", 7, 97),
+    "odd_resnet_training": training("ResNet-18", "resnet18_v1", 7, 75),
     "odd_lstm_training": USUAL["lstm_training"].resized(layers=3, width=123, batch=7, tokens=51),
     "odd_transformer_training": USUAL["transformer_training"].resized(**_ODD_ENCODER),
 }
