@@ -88,7 +88,7 @@ def targets(results: dict[str, Any]) -> str:
         peaks = {
             name: peak["glueball"]["process"] / peak["mxnet"]["process"] for name, peak in results["memory"].items()
         }
-        rows.append(at_most("Peak memory in training, of MXNet's, at worst", 1, *extreme(max, peaks)))
+        rows.append(at_most("The process's peak memory in training, of MXNet's, at worst", 1, *extreme(max, peaks)))
     return table(["Target", "Goal", "Measured", "Met"], rows)
 
 
