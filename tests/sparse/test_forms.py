@@ -27,11 +27,12 @@ def dot_cases():
         attrs = {"transpose_a": first, "transpose_b": second, "forward_stype": wanted}
         for other in (D, R):
             yield case("dot", wanted or (R if first and not second else D), (C, left), (other, right), **attrs)
-        yield case("dot", wanted or (D if first or second else C), (D, left), (C, right), **attrs)
+        yield case("dot", wanted or (D if first else C), (D, left), (C, right), **attrs)
     yield case("dot", D, C, (D, (5,)))
     yield case("dot", D, C, (D, (5, 2, 3)))
     yield case("dot", R, C, (D, (7, 2, 3)), transpose_a=True)
     yield case("dot", D, (D, (2, 3, 5)), C, transpose_b=True)
+    yield case("dot", D, (D, (7,)), C)
 
 
 def either_format(s):
@@ -50,6 +51,7 @@ def either_format(s):
     yield case("_mul_scalar", s, s, scalar=-2.5)
     yield case("_div_scalar", s, s, scalar=3)
     yield case("_plus_scalar", D, s, scalar=3)
+    yield case("_minus_scalar", s, s, scalar=0)
     yield case("_greater_scalar", s, s, scalar=0.1)
     yield case("_lesser_equal_scalar", s, s, scalar=-0.1)
     yield case("clip", s, s, a_min=-0.2, a_max=0.3)

@@ -176,3 +176,32 @@ def test_row_helpers_agree_with_numpy(count, spread):
     np.testing.assert_equal(rows.take_rows(table, picked), summed[places])
     with pytest.raises(IndexError):
         rows.take_rows(table, picked + 4000)
+
+
+def test_a_conversion_outside_recording_is_off_the_tape():
+    weight = mx.nd.ones((2, 2))
+    weight.attach_grad()
+    assert [weight.tostype(stype).grad for stype in ("default", "csr", "row_sparse")] == [None] * 3
+
+
+def test_a_product_waits_for_a_factor_that_waits_for_other_devices():
+    contexts, norm = [mx.cpu(0), mx.cpu(1)], gluon.contrib.nn.SyncBatchNorm(in_channels=1, num_devices=2, epsilon=0)
+    norm.initialize(ctx=contexts)
+    with mx.autograd.record():
+        products = [
+            mx.nd.dot(sparse.csr_matrix([[0, 3]], ctx=ctx), norm(mx.nd.full((2, 1), value, ctx)))
+            for ctx, value in zip(contexts, (1, 5))
+        ]
+    np.testing.assert_allclose([product.asscalar() for product in products], [-3, 3], rtol=1e-4)
+
+
+def test_rows_fetched_before_recording_still_lead_to_their_parameter():
+    weight = gluon.Parameter("weight", shape=(3, 1), stype="row_sparse", grad_stype="row_sparse")
+    weight.initialize("ones")
+    trainer = gluon.Trainer([weight], "sgd", {"learning_rate": 1})
+    fetched = weight.row_sparse_data(mx.nd.array([2]))
+    with mx.autograd.record():
+        product = mx.nd.dot(sparse.csr_matrix([[0, 0, 4]]), fetched)
+    product.backward()
+    trainer.step(1)
+    assert weight.row_sparse_data(mx.nd.arange(3)).asnumpy().tolist() == [[1], [1], [-3]]

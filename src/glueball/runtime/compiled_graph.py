@@ -59,7 +59,8 @@ class CompiledGraph:
 
     def _program(self, arrays: Sequence[Array], device: Device | None) -> Any:
         dense = self._trace(arrays, device)
-        if all(x._stype == "default" for x in arrays) and not any(asks_for_sparse(x.parsed) for x in self.nodes):
+        makes_sparse = any(asks_for_sparse(node.operator, node.parsed) for node in self.nodes)
+        if not makes_sparse and all(array._stype == "default" for array in arrays):
             return dense
         from glueball.runtime.sparse.graphs import SplitGraph  # it is built on this class
 

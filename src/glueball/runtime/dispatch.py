@@ -40,7 +40,7 @@ class Call:
         return self.given | {name: value.item() for name, value in zip(self.operator.scalars, scalars)}
 
     def with_dense_result(self) -> "Call":
-        asked = self.given.keys() & STORAGE_ATTRIBUTES
+        asked = self.operator.attributes.keys() & STORAGE_ATTRIBUTES
         return prepare(self.operator, self.given | dict.fromkeys(asked, "default"))[0] if asked else self
 
     def __str__(self) -> str:
@@ -119,7 +119,7 @@ def invoke_with_number(call: Call, a: Array, number: float, cls: type[A]) -> A:
 def _program_for(call: Call, inputs: Sequence[Array], device: Device | None, extents: Sequence[int]) -> Any:
     """A sparse array's spec is not a dense one's, so only a miss of the cache has to tell them apart."""
     dense = trace_call(call, inputs, device, extents)
-    if all(array._stype == "default" for array in inputs) and not asks_for_sparse(call.attributes):
+    if all(array._stype == "default" for array in inputs) and not asks_for_sparse(call.operator, call.attributes):
         return dense
     from glueball.runtime.sparse.calls import SparseProgram  # sparse forms are built on this module
 

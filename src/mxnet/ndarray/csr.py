@@ -10,7 +10,7 @@ from glueball.core.errors import InvalidValue
 from glueball.formats import params
 from glueball.runtime.rows import coalesce
 from glueball.runtime.sparse.arrays import CLASSES, CSR, DENSE, Csr, as_stype, assemble, empty_parts
-from mxnet._frontend.imperative import apply
+from mxnet._frontend.imperative import apply, is_tracked
 from mxnet.context import Context, device_of
 from mxnet.ndarray.ndarray import NDArray
 from mxnet.ndarray.sparse_base import BaseSparseNDArray, checked, values_of
@@ -60,7 +60,7 @@ class CSRNDArray(BaseSparseNDArray, Csr):
             rows = np.array(range(self.shape[0])[key], int64, ndmin=1)
         except IndexError:
             raise IndexError(f"there is no row {key} in a matrix of shape {self.shape}") from None
-        if self._entry is None:  # an operator would be traced for each count of rows
+        if not is_tracked(self):  # an operator would be traced for each count of rows
             return self._take_rows(rows)
         return apply("take", NDArray, self, NDArray._wrap(rows, self._spec.device))
 

@@ -9,6 +9,7 @@ import numpy as np
 from glueball.backends import CPU, Device
 from glueball.core.dtypes import as_dtype, float32
 from glueball.formats import params
+from glueball.runtime import postponed
 from glueball.runtime.array import Array, Spec
 from glueball.runtime.sparse.arrays import DENSE, SparseArray, empty_parts
 from glueball.runtime.state import state
@@ -33,7 +34,7 @@ def checked(stored: params.Sparse) -> params.Sparse:
 
 
 def _arithmetic(name: str, same_shape: str, in_place: bool = False) -> Callable[..., Any]:
-    """Arrays of one shape meet in the operator that cannot broadcast, since that one keeps them sparse."""
+    """Arrays of one shape meet in the operator `same_shape`, which is the one that keeps most of them sparse."""
 
     def method(self: "BaseSparseNDArray", other: Any) -> Any:
         if isinstance(other, NDArray) and name.endswith(("mul__", "div__")):
@@ -126,14 +127,16 @@ class BaseSparseNDArray(SparseArray, NDArray):
     __add__, __iadd__ = _arithmetic("__add__", "elemwise_add"), _arithmetic("__iadd__", "elemwise_add", True)
     __sub__, __isub__ = _arithmetic("__sub__", "elemwise_sub"), _arithmetic("__isub__", "elemwise_sub", True)
     __mul__, __imul__ = _arithmetic("__mul__", "elemwise_mul"), _arithmetic("__imul__", "elemwise_mul", True)
-    __truediv__ = _arithmetic("__truediv__", "elemwise_div")
-    __itruediv__ = _arithmetic("__itruediv__", "elemwise_div", True)
+    __truediv__ = _arithmetic("__truediv__", "broadcast_div")
+    __itruediv__ = _arithmetic("__itruediv__", "broadcast_div", True)
 
     def __rmul__(self, other: Any) -> Any:
         return NDArray.__rmul__(self, _as_factor(other) if isinstance(other, NDArray) else other)
 
     def asnumpy(self) -> np.ndarray:
         """The dense value, as a NumPy array."""
+        if postponed.tasks:
+            postponed.require_ready(self)
         return self._expanded()
 
     def copyto(self, other: NDArray | Context) -> Any:

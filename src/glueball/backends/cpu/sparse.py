@@ -15,28 +15,26 @@ _NARROWEST_SHARED = 16  # below this width, picking out a thread's values costs 
 
 
 @functools.cache
-def _launcher(name: str, *options: int) -> Callable[[list[int], int, int], None]:
-    """`launch(words, units, work)` for a kernel of `llvm.sparse`. LLVM loads with the first, not with the import."""
+def _launcher(name: str, *options: int) -> Callable[[list[np.ndarray], list[int], int, int], None]:
+    """`launch(arrays, words, units, work)` for a kernel of `llvm.sparse`. LLVM loads only with the first."""
     from glueball.backends.cpu.llvm import arguments, driver, jit, sparse, team
     from glueball.backends.cpu.native import WORK_PER_THREAD
     from glueball.backends.cpu.threads import threads
 
     code, native = jit.load((name, *options), lambda: getattr(sparse, name)(*options), ["kernel"]), driver.driver()
 
-    def launch(words: list[int], units: int, work: int) -> None:
+    def launch(arrays: list[np.ndarray], words: list[int], units: int, work: int) -> None:
         shares = max(1, min(threads.count, units, work // WORK_PER_THREAD, team.MOST_SHARES))
-        table, frame = array.array("q", words), array.array("q", [0] * arguments.FIRST_SLOT)
+        table, frame = array.array("q", words), array.array("q", [0] * (arguments.FIRST_SLOT + len(arrays)))
         call = array.array("q", [code.addresses["kernel"], table.buffer_info()[0], units, shares, False])
         helpers = threads.helpers(threads.count)
         if shares > 1:
             helpers.start(native.serve)
+        plain = tuple(map(np.asarray, arrays))  # the driver refuses subclasses
+        native.resolve(frame.buffer_info()[0], plain, len(plain), np.ndarray)
         native.run(call.buffer_info()[0], 1, frame.buffer_info()[0], helpers.address)
 
     return launch
-
-
-def _addresses(*arrays: np.ndarray | None) -> list[int]:
-    return [0 if one is None else one.ctypes.data for one in arrays]
 
 
 def _copies_natively(table: np.ndarray, rows: np.ndarray) -> bool:
@@ -50,7 +48,7 @@ def read_rows(table: np.ndarray, rows: np.ndarray) -> np.ndarray:
     if not _copies_natively(table, rows):
         return table.take(rows, 0)
     packed = pool.empty((len(rows), *table.shape[1:]), table.dtype)
-    _launcher("row_copy", False)([*_addresses(table, rows, packed), table.nbytes // len(table)], len(rows), packed.size)
+    _launcher("row_copy", False)([table, rows, packed], [table.nbytes // len(table)], len(rows), packed.size)
     return packed
 
 
@@ -61,15 +59,15 @@ def write_rows(table: np.ndarray, rows: np.ndarray, values: np.ndarray) -> None:
         table[rows] = values
         return
     packed = np.ascontiguousarray(values, table.dtype)
-    _launcher("row_copy", True)([*_addresses(table, rows, packed), table.nbytes // len(table)], len(rows), packed.size)
+    _launcher("row_copy", True)([table, rows, packed], [table.nbytes // len(table)], len(rows), packed.size)
 
 
 def _native(parts: list[np.ndarray], table: np.ndarray, height: int, reached: np.ndarray | None) -> np.ndarray:
     width, spreads = table.shape[1], reached is not None
     result = pool.empty((height, width), table.dtype)
     work = 0 if spreads and width < _NARROWEST_SHARED else len(parts[1]) * (width + 4)
-    words = [*_addresses(*parts, table, result, reached), len(parts[0]) - 1, width]
-    _launcher("product", table.itemsize, spreads)(words, height, work)
+    arrays = [*parts, table, result, result if reached is None else reached]  # only the transpose looks at the last
+    _launcher("product", table.itemsize, spreads)(arrays, [len(parts[0]) - 1, width], height, work)
     return result
 
 

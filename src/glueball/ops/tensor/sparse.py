@@ -5,7 +5,7 @@ from glueball.core.dtypes import int64
 from glueball.core.errors import require
 from glueball.core.tensor import Tensor
 from glueball.ops.attributes import Scalar
-from glueball.ops.record import OPERATORS, Attributes, operator
+from glueball.ops.record import OPERATORS, Attributes, Operator, operator
 
 # What `nd.sparse` and `sym.sparse` offer besides. Each is also known by its name with `_sparse_` in front.
 SPARSE_NAMES = """
@@ -21,8 +21,9 @@ stop_gradient sum tan tanh trunc where zeros_like
 STORAGE_ATTRIBUTES = ("stype", "forward_stype")
 
 
-def asks_for_sparse(at: Attributes) -> bool:
-    return any(getattr(at, name, None) in ("csr", "row_sparse") for name in STORAGE_ATTRIBUTES)
+def asks_for_sparse(record: Operator | None, at: Attributes) -> bool:
+    declared = record.attributes if record else ()  # `Custom` takes any attribute, with its user's meaning
+    return any(name in declared and getattr(at, name) in ("csr", "row_sparse") for name in STORAGE_ATTRIBUTES)
 
 
 def add_sparse_aliases() -> None:

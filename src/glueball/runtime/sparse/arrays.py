@@ -84,7 +84,7 @@ class SparseArray(Array):
         self._mirror, self._agreed = mirror, (self._stamp(), self._values._stamp())
 
     @property
-    def _data(self) -> Data:  # type: ignore[override]
+    def _data(self) -> Data:
         owner: Any = self._owner
         if owner._is_full:
             return owner._values._data
@@ -247,6 +247,11 @@ def empty_parts(stype: str, shape: Shape, dtype: np.dtype) -> Parts:
     if stype == ROWS:
         return np.empty(0, int64), np.empty((0, *shape[1:]), dtype)
     return np.zeros(shape[0] + 1, int64), np.empty(0, int64), np.empty(0, dtype)
+
+
+def possible_stype(stype: str, shape: Shape) -> str:
+    """Storage types are inferred without shapes, but only a matrix can be csr."""
+    return DENSE if stype == CSR and len(shape) != 2 else stype
 
 
 def as_stype(array: Array, stype: str) -> Any:

@@ -1,5 +1,6 @@
 """Running an operator that takes or gives sparse arrays, and its step on the tape."""
 
+import functools
 import os
 import sys
 import warnings
@@ -11,11 +12,12 @@ from typing import Any
 import numpy as np
 
 from glueball.ops import Attributes
+from glueball.runtime import postponed
 from glueball.runtime.array import Array, SparseRows
 from glueball.runtime.dispatch import Call, invoke
 from glueball.runtime.program import Program
 from glueball.runtime.rows import densified
-from glueball.runtime.sparse.arrays import DENSE, SparseArray, as_stype
+from glueball.runtime.sparse.arrays import DENSE, SparseArray, as_stype, possible_stype
 from glueball.runtime.sparse.forms import Form, Use, form_for
 from glueball.runtime.state import state
 from glueball.runtime.tape import Step, live_entry
@@ -69,11 +71,15 @@ class SparseProgram:
     def __call__(
         self, inputs: Sequence[Array], scalars: Sequence[np.ndarray], cls: Any, out: Sequence[Array] | None = None
     ) -> list[Any]:
-        call, dense = self.call, self.dense
-        at = call.attributes
-        if scalars:
-            at = Attributes(**vars(at) | {name: value.item() for name, value in zip(call.operator.scalars, scalars)})
+        call, dense, at = self.call, self.dense, self._attributes(scalars)
         form = form_for(call.operator, at, [array._stype for array in inputs])
+        if postponed.tasks and form is not None and form.stype != DENSE:
+            postponed.require_ready(*inputs)  # what a result stores cannot be promised
+        elif postponed.tasks:
+            again = functools.partial(self, inputs, scalars, cls, out)
+            updated = [inputs[position] for position in dense.updates]
+            if promised := postponed.later_call(again, inputs, dense.specs, cls, out, updated):
+                return promised
         sources = [live_entry(array) for array in inputs] if state.recording else []
         # Only the dense program knows how to record a write.
         is_recorded_write = state.recording and any([*sources, *map(live_entry, out or ())]) and (out or dense.updates)
@@ -88,6 +94,10 @@ class SparseProgram:
         results = dense(inputs, scalars, cls, out)
         return results if form is None or out else [_converted(results[0], form.stype, cls)]
 
+    def _attributes(self, scalars: Sequence[np.ndarray]) -> Attributes:
+        numbers = {name: value.item() for name, value in zip(self.call.operator.scalars, scalars)}
+        return Attributes(**vars(self.call.attributes) | numbers) if numbers else self.call.attributes
+
     def _finish(self, form: Form, use: Use, result: Array, sources: list[Any], cls: Any) -> Array:
         if use.out is not None:
             if result is not use.out:
@@ -101,6 +111,7 @@ class SparseProgram:
 
 def _converted(result: Array, stype: str, cls: Any) -> Array:
     """The result in the storage type and class that the caller expects, at the same place on the tape."""
+    stype = possible_stype(stype, result._spec.shape)
     converted = as_stype(result, stype)
     if stype == DENSE:
         converted = cls._new(converted._data, converted._spec)

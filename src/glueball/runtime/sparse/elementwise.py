@@ -64,7 +64,12 @@ for _name, _holds in _KEEP_ZERO_IF.items():
     rule(_name)(lambda at, stype, holds=_holds: _unary(at, stype) if holds(at) else None)
 
 
-@rule("_plus_scalar", "_minus_scalar", "where", "ones_like")
+@rule("_plus_scalar", "_minus_scalar")
+def _shifted(at: Any, stype: str) -> Form | None:
+    return Form(DENSE) if at.scalar else _unary(at, stype)
+
+
+@rule("where", "ones_like")
 @rule("LinearRegressionOutput", "LogisticRegressionOutput", "MAERegressionOutput")
 def _dense_by_nature(at: Any, *stypes: str) -> Form:
     return Form(DENSE)
@@ -73,7 +78,7 @@ def _dense_by_nature(at: Any, *stypes: str) -> Form:
 def _copy(use: Use) -> Array:
     source, device = use.inputs[0], use.result.device
     if not isinstance(source, SparseArray):
-        return source  # the conversion to the form's storage type copies it
+        return as_stype(source, use.at.stype)
     values = source._parts()[-1]
     values = values.copy() if values.dtype == use.result.dtype else convert(values, use.result.dtype)
     return source._with_values(values, device)

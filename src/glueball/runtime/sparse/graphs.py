@@ -1,15 +1,17 @@
 """Storage types on the operator graph, and running a graph in which some values are sparse."""
 
+import functools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from glueball.graph.inference import Inference
 from glueball.graph.node import Entry, Node, post_order
 from glueball.graph.rewrites import rewrite
+from glueball.runtime import postponed
 from glueball.runtime.array import Array, Spec
 from glueball.runtime.compiled_graph import CompiledGraph
 from glueball.runtime.program import Program
-from glueball.runtime.sparse.arrays import DENSE, ROWS
+from glueball.runtime.sparse.arrays import DENSE, ROWS, possible_stype
 from glueball.runtime.sparse.forms import Form, form_for, is_dense
 from glueball.runtime.state import state
 
@@ -53,7 +55,10 @@ class SplitGraph:
         self._dense = dense
         heads = _with_complete_shapes(whole, arrays)
         types = StorageTypes(heads, {node: array._stype for node, array in zip(whole.variables, arrays)})
-        self.specs = [Spec.of(x.shape, x.dtype, x.device, types.of(head)) for x, head in zip(dense.specs, heads)]
+        self.specs = [
+            Spec.of(x.shape, x.dtype, x.device, possible_stype(types.of(head), x.shape))
+            for x, head in zip(dense.specs, heads)
+        ]
         early = set(post_order(Entry(node) for node in types.nodes if types.touches_sparse(node)))
         self._is_late = [head.node not in early for head in heads]
 
@@ -81,7 +86,9 @@ class SplitGraph:
         late = iter(self._late(found[:count], cls, None, device) if self._late.heads else ())
         results = [next(late if is_late else early) for is_late in self._is_late]
         for target, result in zip(self._dense._checked(out), results):
-            target._assign(result)
+            assign = functools.partial(target._assign, result)
+            if not (postponed.tasks and postponed.later(assign, [result], [target])):
+                assign()
             target._entry = result._entry if state.recording else target._entry
         return results if out is None else list(out)
 

@@ -38,7 +38,8 @@ def _transposed_times(matrix: Csr, table: Array) -> tuple[np.ndarray, np.ndarray
 
 
 def _transposed_times_dense(matrix: Csr, table: Array) -> np.ndarray:
-    return transposed_csr_product(*matrix._parts(), _flat(host(table)), matrix._spec.shape[1])[0]
+    starts, columns, weights = matrix._parts()
+    return transposed_csr_product(starts, columns, weights, _flat(host(table)), matrix._spec.shape[1])[0]
 
 
 def _matrix_of(array: Array, contract_first: bool) -> Array:
@@ -101,7 +102,7 @@ def _dot(at: Any, lhs: str, rhs: str) -> Form | None:
         stype = at.forward_stype or (ROWS if at.transpose_a and not at.transpose_b else DENSE)
         return Form(stype, _csr_first, _csr_first_gradient, rows_for=(1,) if plain else ())
     if (lhs, rhs) == (DENSE, CSR):
-        return Form(at.forward_stype or (CSR if plain else DENSE), _csr_second, _csr_second_gradient)
+        return Form(at.forward_stype or (DENSE if at.transpose_a else CSR), _csr_second, _csr_second_gradient)
     if at.forward_stype in (None, DENSE):
         return None
     return Form(at.forward_stype, lambda use: NotImplemented)

@@ -23,7 +23,7 @@ def _axes(use: Use) -> tuple[int, ...]:
 def _of_csr(use: Use, matrix: Csr, axes: tuple[int, ...]) -> Any:
     _, columns, values = matrix._parts()
     name, order = use.call.operator.name, getattr(use.at, "ord", None)
-    terms = values.astype(float64 if is_float(values.dtype) or order else int64)
+    terms: np.ndarray = values.astype(float64 if is_float(values.dtype) or order else int64)
     # Squares of float64 could overflow, so they are taken of values that the largest has scaled.
     largest = np.abs(terms).max(initial=0) if order == 2 else 0
     scale = largest if 0 < largest < np.inf else 1

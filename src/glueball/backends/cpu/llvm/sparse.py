@@ -4,19 +4,21 @@ A product makes the rows `begin` to `end` of the result. It adds in the order of
 how threads share the rows. The transpose sets a byte of `reached` for each row it adds to.
 """
 
-_POINTERS, _NUMBERS = ("starts", "columns", "weights", "table", "result", "reached"), ("rows", "width")
+from glueball.backends.cpu.llvm.arguments import FIRST_SLOT
 
 _LOOKAHEAD = 8  # a large table's rows come from main memory, so they are asked for this many values early
 _CACHE_LINE = 64
 
 
-def _fields(pointers: tuple[str, ...], numbers: tuple[str, ...]) -> str:
-    """Loads a kernel's words under these names."""
+def _fields(arrays: tuple[str, ...], numbers: tuple[str, ...]) -> str:
+    """Loads the frame's arrays and the kernel's words under these names."""
+    places = [(name, "ptr", "%frame", index) for index, name in enumerate(arrays, FIRST_SLOT)]
+    places += [(name, "i64", "%words", index) for index, name in enumerate(numbers)]
     return "".join(
         f"""
-  %{name}.field = getelementptr i64, ptr %words, i64 {index}
-  %{name} = load {"ptr" if name in pointers else "i64"}, ptr %{name}.field"""
-        for index, name in enumerate((*pointers, *numbers))
+  %{name}.field = getelementptr i64, ptr {table}, i64 {index}
+  %{name} = load {kind}, ptr %{name}.field"""
+        for name, kind, table, index in places
     )
 
 
@@ -99,7 +101,7 @@ close{n}:
 
 
 def row_copy(writes: bool) -> str:
-    """A kernel over the words (table, rows, packed, bytes in a row). It `writes` the table's rows, or reads them."""
+    """A kernel that `writes` the table's rows from `packed`, or reads them into it. A row has `size` bytes."""
     target, origin = ("%spread", "%close") if writes else ("%close", "%spread")
     return f"""
 declare i64 @llvm.smin.i64(i64, i64)
@@ -141,9 +143,10 @@ done:
 
 
 def product(size: int, transposed: bool) -> str:
-    """A kernel over the words `_POINTERS` and `_NUMBERS`, for floats of `size` bytes."""
+    """A kernel for floats of `size` bytes."""
     scalar = "float" if size == 4 else "double"
     widths = [total // size for total in (256, 128, 64, 32, 16)] + [1]
+    fields = _fields(("starts", "columns", "weights", "table", "result", "reached"), ("rows", "width"))
     labels = ["row", *(f"strip{lanes}" for lanes in widths), "row.end"]
     starts = ["0", *(f"%j{lanes}" for lanes in widths)]
     strips = "".join(
@@ -168,7 +171,7 @@ declare void @llvm.prefetch.p0(ptr, i32, i32, i32)
 declare void @llvm.memset.p0.i64(ptr, i8, i64, i1)
 
 define void @kernel(ptr %words, ptr %frame, i64 %begin, i64 %end) nounwind {{
-entry:{_fields(_POINTERS, _NUMBERS)}
+entry:{fields}
   %count.at = getelementptr i64, ptr %starts, i64 %rows
   %count = load i64, ptr %count.at
   %last = sub i64 %count, 1
