@@ -4,7 +4,7 @@ import operator
 from collections.abc import Iterator
 from contextlib import contextmanager
 from time import perf_counter_ns
-from typing import Self
+from typing import Any, Self
 
 from glueball.core.errors import InvalidValue, MXNetError
 from glueball.tools.profiling import profiler
@@ -97,7 +97,7 @@ class Counter(_Named):
         if value is not None:
             self.set_value(value)
 
-    def set_value(self, value: int) -> None:
+    def set_value(self, value: Any) -> None:
         self._value = int(value) if isinstance(value, float) and value.is_integer() else operator.index(value)
         _note("counter", self._category, self.name, perf_counter_ns(), self._value)
 

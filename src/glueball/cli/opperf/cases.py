@@ -36,9 +36,7 @@ class Case(NamedTuple):
 CASES: list[Case] = []
 
 
-def case(
-    names: str, /, *inputs: Any, note: str = "", train: int | list[int] = 0, calls: int = 1, **attributes: Any
-) -> None:
+def case(names: str, /, *inputs: Any, note: Any = "", train: Any = 0, calls: Any = 1, **attributes: Any) -> None:
     """A case for each of the names. A bare shape is an input in [0.1, 0.9).
 
     With `train`, a second case also computes the gradients of that many leading inputs, or of those listed.

@@ -37,7 +37,7 @@ case("multi_lars", *[(160,)] * 4, eta=0.001, eps=1e-8)
 case("all_finite", M)
 
 DRAWS, SETS = (256, 512), (256,)
-PARAMETERS = {
+PARAMETERS: dict[str, list[Input | tuple[int, ...]]] = {
     "uniform": [between(0, 0.1, SETS), between(1, 2, SETS)],
     "normal": [SETS, SETS],
     "gamma": [between(0.5, 4, SETS), SETS],
