@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from glueball.backends import Device, backend_for
 from glueball.core import autodiff
 from glueball.core.dtypes import float32, is_float
 from glueball.core.graph import ancestors
@@ -63,6 +64,13 @@ def _by_name(names: Sequence[str], arrays: Sequence[Any]) -> dict[str, Any]:
     return found
 
 
+def _groups_apart(ctx: Context, group2ctx: Mapping[str, Context]) -> dict[str, Device]:
+    """The groups' devices; or nothing if they share the executor's memory, so that one plan can serve them."""
+    groups = {name: device_of(place) for name, place in group2ctx.items()}
+    memories = {backend_for(device).memory for device in (device_of(ctx), *groups.values())}
+    return groups if len(memories) > 1 else {}
+
+
 class Executor:
     """Made by `Symbol.bind` and `Symbol.simple_bind`. It keeps its arrays, and each run overwrites `outputs`.
 
@@ -78,6 +86,7 @@ class Executor:
         requests: Sequence[str],
         aux_arrays: list[NDArray],
         output_contexts: Sequence[Context],
+        group2ctx: Mapping[str, Context] | None = None,
     ) -> None:
         self.arg_arrays, self.grad_arrays, self.aux_arrays = arg_arrays, grad_arrays, aux_arrays
         self._symbol, self._ctx, self._output_contexts = symbol, ctx, output_contexts
@@ -88,9 +97,9 @@ class Executor:
         for node, array, gradient, request in zip(self._arguments, arg_arrays, grad_arrays, self._requests):
             if request != "null" and gradient.shape != array.shape:
                 raise MXNetError(f"the gradient of {node.name} must have shape {array.shape}, not {gradient.shape}")
-        self._graph = CompiledGraph(
-            symbol._heads, [*self._arguments, *self._states], self._weight_positions(), GRAPH_THRESHOLD
-        )
+        self._group2ctx = group2ctx or {}
+        variables, groups = [*self._arguments, *self._states], _groups_apart(ctx, self._group2ctx)
+        self._graph = CompiledGraph(symbol._heads, variables, self._weight_positions(), GRAPH_THRESHOLD, groups)
         self._monitor: Callable[[Node, Sequence[Array], Sequence[Array]], None] | None = None
         self._recorded: Sequence[NDArray] | None = None  # the last run's outputs, on the private tape
         self._has_run = False
@@ -140,7 +149,7 @@ class Executor:
         """An operator that runs alone cannot ask its consumers for a shape, so those are written in first."""
         found = self._infer()
         heads = rewrite(self._graph.heads, lambda node, inputs: None if inputs else found.completed(node).outputs())
-        return CompiledGraph(heads, self._graph.variables)
+        return CompiledGraph(heads, self._graph.variables, groups=self._graph.groups)
 
     @contextmanager
     def _own_state(self, recording: bool, training: bool) -> Iterator[None]:
@@ -219,6 +228,8 @@ class Executor:
             if self._recorded is None:
                 self._recorded = self._graph(self._tracked(), NDArray, None, device_of(self._ctx))
             live = [pair for pair in zip(self._recorded, gradients) if live_entry(pair[0])]
+            if self._graph.groups:
+                live = [(head, g if g is None else g.as_in_context(head.context)) for head, g in live]
             backward([head for head, _ in live], [g for _, g in live], retain_graph=True, train_mode=is_train)
 
     def _head_gradients(self, given: Any) -> list[Any]:
@@ -328,6 +339,7 @@ class Executor:
             self._requests,
             list(map(resized, self._states, self.aux_arrays)),
             self._output_contexts,
+            self._group2ctx,
         )
         for index, (old, new) in enumerate(zip(self.outputs, other.outputs)):
             if new.size <= old.size:

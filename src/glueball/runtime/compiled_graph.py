@@ -1,6 +1,6 @@
 """An operator graph as a function of arrays: the engine behind hybridized blocks and executors."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, TypeVar
 
 from glueball.backends import CPU, Device
@@ -8,6 +8,7 @@ from glueball.core.errors import MXNetError
 from glueball.graph.lowering import lower
 from glueball.graph.node import Entry, Node, post_order
 from glueball.ops.context import Trace
+from glueball.ops.nn.shared_statistics import spans_devices
 from glueball.ops.tensor.sparse import asks_for_sparse
 from glueball.runtime.array import Array
 from glueball.runtime.cache import Cache
@@ -15,17 +16,24 @@ from glueball.runtime.dispatch import invoke, placeholders, prepare
 from glueball.runtime.program import Program
 from glueball.runtime.route import BLOCK_THRESHOLD
 from glueball.runtime.state import state
-from glueball.runtime.transfer import require_reachable
+from glueball.runtime.transfer import is_reachable, require_reachable, transfer
 
 A = TypeVar("A", bound=Array)
 
 PROGRAMS_PER_GRAPH = 32
 
 
+def _brought(node: Node, inputs: Sequence[Array], device: Device, cls: type[Array]) -> list[Array]:
+    """An input that the operator changes stays where it is, and is refused there: a copy would lose the change."""
+    mutated = node.mutated_positions()
+    return [x if at in mutated or is_reachable(x, device) else transfer(x, device, cls) for at, x in enumerate(inputs)]
+
+
 class CompiledGraph:
     """Computes `heads` from one array for each of `variables`, as one step of the tape.
 
     `stable` are the positions of the parameters: what is computed from them alone is kept until they change.
+    `groups` has the device of each `ctx_group`, if they do not all share one memory.
     With less work than `threshold`, it is interpreted.
     """
 
@@ -35,8 +43,9 @@ class CompiledGraph:
         variables: Sequence[Node],
         stable: Collection[int] = (),
         threshold: int = BLOCK_THRESHOLD,
+        groups: Mapping[str, Device] | None = None,
     ) -> None:
-        self.threshold = threshold
+        self.threshold, self.groups = threshold, groups or {}
         self.heads, self.variables, self.stable = list(heads), list(variables), sorted(stable)
         self.nodes = post_order(heads)
         given = set(variables)
@@ -44,12 +53,17 @@ class CompiledGraph:
             raise MXNetError(f"the graph needs values for {', '.join(missing)}")
         # Plans are concrete, so shapes that depend on values take the operators one by one.
         self.is_dynamic = any(node.operator is not None and node.operator.measure for node in self.nodes)
+        self.is_dynamic |= bool(self.groups)  # a plan also keeps to one memory
+        # So does training with an operator that waits for other devices, since a plan cannot pause.
+        self._spans_devices = any(
+            node.operator is not None and spans_devices(node.operator.name, node.parsed) for node in self.nodes
+        )
         self._programs: Cache[Program] = Cache(PROGRAMS_PER_GRAPH)
 
     def __call__(
         self, arrays: Sequence[Array], cls: type[A], out: Sequence[A] | None = None, device: Device | None = None
     ) -> list[A]:
-        if self.is_dynamic or state.recorder is not None:
+        if self.is_dynamic or state.recorder is not None or (self._spans_devices and state.mode.training):
             return self.run_stepwise(arrays, cls, device=device)
         return self.program_for(arrays, device)(arrays, (), cls, out)
 
@@ -103,7 +117,10 @@ class CompiledGraph:
             if node.operator is not None:
                 inputs = [values[source][index] for source, index in node.inputs]
                 call, scalars = prepare(node.operator, node.given)
-                values[node] = invoke(call, inputs, scalars, cls, None, device, node.name)
+                place = self.groups.get(node.attrs.get("__ctx_group__", ""), device)
+                if self.groups:
+                    inputs = _brought(node, inputs, place, cls)
+                values[node] = invoke(call, inputs, scalars, cls, None, place, node.name)
                 if observe:
                     observe(node, inputs, values[node])
                 for source, _ in node.inputs:

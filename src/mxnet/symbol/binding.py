@@ -63,6 +63,7 @@ def bind(
         _requests(grad_req, arguments),
         _arranged({} if aux_states is None else aux_states, states, "aux_states"),
         _output_contexts(symbol, ctx, group2ctx),
+        group2ctx,
     )
 
 
@@ -152,4 +153,5 @@ def simple_bind(
         requests,
         [allocate("state", node) for node in states],
         output_contexts,
+        allocator.group2ctx,
     )
