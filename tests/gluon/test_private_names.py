@@ -243,3 +243,12 @@ def test_an_optimizer_subclass_reads_rates_and_counts():
     optimizer._update_count(1)
     assert (optimizer._get_lrs([0, 1]), optimizer._get_wds([0, 1])) == ([1, 2], [0, 3])
     assert (optimizer._index_update_count, optimizer.num_update) == ({0: 1, 1: 2}, 2)
+
+
+def test_functions_are_found_in_the_modules_that_mxnet_defined_them_in():
+    from mxnet.io.io import NDArrayIter
+    from mxnet.ndarray.utils import zeros
+
+    assert (NDArrayIter, zeros) == (mx.io.NDArrayIter, mx.nd.zeros)
+    assert (mx.nd.ndarray.maximum, mx.sym.symbol.load) == (mx.nd.maximum, mx.sym.load)
+    assert not hasattr(mx.nd.ndarray, "nothing")

@@ -3,6 +3,7 @@
 import importlib
 from typing import Any
 
+from mxnet._frontend.old_homes import forward_to_package as _forward_to_package
 from mxnet.ndarray import _internal, contrib, image, linalg, op, random, sparse
 from mxnet.ndarray.op import *
 
@@ -24,3 +25,7 @@ def __getattr__(name: str) -> Any:
         raise AttributeError(f"module 'mxnet.ndarray' has no attribute {name!r}")
     globals()[name] = importlib.import_module(f"{__name__}.{_LAZY_MODULES[name]}")
     return globals()[name]
+
+
+_forward_to_package("mxnet.ndarray.ndarray")
+_forward_to_package("mxnet.ndarray.utils")

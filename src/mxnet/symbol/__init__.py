@@ -3,6 +3,7 @@
 import importlib
 from typing import Any
 
+from mxnet._frontend.old_homes import forward_to_package as _forward_to_package
 from mxnet.symbol import _internal, contrib, image, linalg, op, random, sparse
 from mxnet.symbol.op import *
 
@@ -18,3 +19,6 @@ def __getattr__(name: str) -> Any:
         raise AttributeError(f"module 'mxnet.symbol' has no attribute {name!r}")
     globals()[name] = importlib.import_module(f"{__name__}.{_LAZY_MODULES[name]}")
     return globals()[name]
+
+
+_forward_to_package("mxnet.symbol.symbol")
