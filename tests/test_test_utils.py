@@ -115,3 +115,33 @@ def test_discarded_errors_stay_unseen(capfd):
 def test_a_dummy_iterator_repeats_the_first_batch():
     batches = checks.DummyIter(mx.io.NDArrayIter(np.arange(4), batch_size=2))
     assert [next(batches).data[0].asnumpy().tolist() for _ in range(3)] == [[0, 1]] * 3
+
+
+def test_matrices_with_real_eigenvalues():
+    general, symmetric = (
+        checks.new_matrix_with_real_eigvals_nd((2, 5, 5)),
+        checks.new_sym_matrix_with_real_eigvals_2d(5),
+    )
+    values = np.linalg.eigvals([*general, symmetric])
+    assert np.isrealobj(values) and np.diff(np.sort(abs(values))).min() > 0.5
+    assert (symmetric == symmetric.T).all() and not np.allclose(general[0], general[0].T)
+
+
+def test_the_messages_about_shapes_and_places():
+    with pytest.raises(AssertionError, match=r"\(1,\) and \(2,\)"):
+        checks.checkShapes(np.ones(1), np.ones(2))
+    assert checks.locationError(np.eye(2), np.ones((2, 2)), (0, 1), "ab") == "at [0, 1], a is 0 and b is 1"
+
+
+def test_the_path_of_im2rec_is_a_script():
+    assert "--list" in subprocess.check_output([sys.executable, checks.get_im2rec_path(), "--help"], text=True)
+
+
+def test_the_small_helpers_of_util():
+    util = mx.util
+    assert [util.dtype_from_number(one) for one in (1, 2**31, 1.0)] == [np.int32, np.int64, np.float32]
+    options = [("casting", "safe"), ("dtype", np.int8), ("subok", 1), ("axis", 0)]
+    assert [util.np_ufunc_legal_option(*option) for option in options] == [True, True, False, False]
+    assert util.wrap_ctx_to_device_func(lambda device: device)(ctx=mx.cpu(1)) == mx.cpu(1)
+    with pytest.raises(mx.MXNetError, match="denormal"):
+        util.set_flush_denorms(True)

@@ -155,19 +155,23 @@ def test_workers_live_as_long_as_the_loader_or_its_iterator():
 
 
 SPAWNING = """
-import multiprocessing, numpy as np, mxnet as mx
+import multiprocessing, os, numpy as np, mxnet as mx
 from mxnet.gluon.data.vision import transforms as T
 multiprocessing.set_start_method("spawn")
 images = mx.gluon.data.ArrayDataset(mx.nd.full((4, 64, 64, 3), 255, dtype="uint8"), np.arange(4))
 prepared = images.transform_first(T.Compose([T.ToTensor(), T.Normalize(0.5, 0.25)]))
 for x, y in mx.gluon.data.DataLoader(prepared, 2, num_workers=1):
     print(x.shape, x.asnumpy().mean(), y.asnumpy())
+try:
+    list(mx.gluon.data.DataLoader(mx.gluon.data.SimpleDataset([3]).transform(os._exit), 1, num_workers=1))
+except RuntimeError as error:
+    print(str(error)[-13:])
 """
 
 
-def test_spawned_workers():
+def test_spawned_workers_share_large_batches_and_report_their_death():
     run = subprocess.run([sys.executable, "-c", SPAWNING], capture_output=True, text=True, timeout=120)
-    assert (run.stdout, run.stderr) == ("(2, 3, 64, 64) 2.0 [0 1]\n(2, 3, 64, 64) 2.0 [2 3]\n", "")
+    assert (run.stdout, run.stderr) == ("(2, 3, 64, 64) 2.0 [0 1]\n(2, 3, 64, 64) 2.0 [2 3]\nexited with 3\n", "")
 
 
 @pytest.mark.parametrize(

@@ -14,6 +14,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import mxnet as mx
 from mxnet import autograd, gluon
 from mxnet.gluon import nn
+from support.routes import forced_route
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -372,6 +373,23 @@ def test_threads_may_make_the_first_call_together(kind, active):
         sys.setswitchinterval(interval)
     for result in results:
         assert_array_equal(result, net(x).asnumpy())
+
+
+@pytest.mark.parametrize("kind", [Old, New])
+def test_threads_with_their_own_inputs_get_their_own_results_from_compiled_plans(kind):
+    body = nn.HybridSequential()
+    body.add(nn.Conv2D(16, 3), nn.BatchNorm(), nn.Activation("relu"), nn.MaxPool2D(), nn.Dense(3))
+    net, gate = hybridized(kind(body) if kind is New else body), threading.Barrier(4)
+    inputs = [[sample(1 + (thread + turn) % 2, 3, 24, 24) for turn in range(8)] for thread in range(4)]
+
+    def call(own):
+        gate.wait(10)
+        return [net(x).asnumpy() for x in own]
+
+    with forced_route("always"), ThreadPoolExecutor(4) as pool:
+        for own, results in zip(inputs, list(pool.map(call, inputs))):
+            for x, result in zip(own, results):
+                assert_array_equal(result, net(x).asnumpy())
 
 
 @pytest.mark.parametrize("kind", [Old, New])

@@ -5,6 +5,7 @@ import gzip
 import hashlib
 import io
 import os
+import pickle
 import shutil
 import struct
 import tarfile
@@ -82,6 +83,9 @@ def test_mnist(kind, repository, tmp_path, monkeypatch):
         assert_array_equal(mx.test_utils.get_mnist()["test_data"], images[:, None] / np.float32(255))
         monkeypatch.chdir(tmp_path)
         assert next(mx.test_utils.get_mnist_iterator(3, (784,))[1]).data[0].shape == (3, 784)
+        mx.test_utils.get_mnist_pkl()
+        parts = pickle.loads(gzip.decompress((tmp_path / "data" / "mnist.pkl.gz").read_bytes()))
+        assert [(x.shape[1], y.tolist()) for x, y in parts] == [(784, [7, 0]), (784, [9]), (784, [7, 0, 9])]
     mx.npx.set_np()
     assert isinstance(kind()[0][0], mx.np.ndarray)
 
@@ -104,6 +108,18 @@ def test_cifar(kind, options, column, repository, monkeypatch):
     photos = kind(**options)
     assert len(photos) == 2 * len(kind._files[True]) and photos[1][1] == records[1, column]
     assert_array_equal(photos[1][0].asnumpy()[:, :, 2].ravel(), records[1, -1024:])
+
+
+def test_cifar_is_packed_for_the_image_iterators(tmp_path, monkeypatch):
+    pictures = np.random.randint(256, size=(2, 32, 32, 3), dtype=np.uint8)
+    monkeypatch.setattr(vision.CIFAR10, "_paths", lambda *_: [])
+    monkeypatch.setattr(vision.CIFAR10, "_read", lambda *_: (pictures, np.int32([3, 5])))
+    mx.test_utils.get_cifar10(str(tmp_path))
+    batch = next(
+        mx.io.ImageRecordIter(path_imgrec=str(tmp_path / "cifar" / "test.rec"), data_shape=(3, 32, 32), batch_size=2)
+    )
+    assert_array_equal(batch.data[0].asnumpy(), pictures.transpose(0, 3, 1, 2))
+    assert_array_equal(batch.label[0].asnumpy(), [3, 5])
 
 
 def test_wikitext(repository, monkeypatch):
@@ -135,3 +151,6 @@ def test_the_test_helpers_unpack_what_they_download(repository, tmp_path):
     mx.test_utils.get_zip_data(tmp_path, f"{server}/a.zip", "a.zip")
     mx.test_utils.get_bz2_data(tmp_path, "b.txt", f"{server}/b.bz2", "b.bz2")
     assert [(tmp_path / name).read_text() for name in ("a.txt", "b.txt")] == ["first", "second"]
+    urls = {"symbol": f"{server}/a.zip", "params": f"{server}/b.bz2"}
+    assert mx.test_utils.download_model("net", str(tmp_path), {"net": urls}) == (str(tmp_path / "net"), 0)
+    assert sorted(path.name for path in tmp_path.glob("net*")) == ["net-0000.params", "net-symbol.json"]
