@@ -1,6 +1,8 @@
 """Each check of `mx.test_utils` passes what is right, and fails what is wrong."""
 
 import os
+import subprocess
+import sys
 
 import numpy as np
 import pytest
