@@ -14,7 +14,7 @@ from typing import Any
 import llvmlite
 import llvmlite.binding as llvm
 
-from glueball.backends.cpu.llvm import disk_cache
+from glueball.backends import disk_cache
 from glueball.backends.cpu.llvm.render import render
 from glueball.compiler.loops import Kernel
 
