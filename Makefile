@@ -5,11 +5,13 @@ REFERENCE ?= build/reference/bin/python
 # PyTorch, ONNX Runtime and JAX, and the folder that keeps what they compile.
 PEERS ?= build/peers/bin/python
 PEER_CACHE ?= build/peer-cache
+# The extra for the GPU: cuda12 or cuda13.
+CUDA ?= cuda13
 
 # Test processes already fill the cores, so each gets one thread. The tests of threading set their own.
 PYTEST := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest -q -n auto
 
-.PHONY: run test test-routes test-downstream downstream-fixtures lint bench bench-more
+.PHONY: run test test-routes test-cuda test-gpu test-downstream downstream-fixtures lint bench bench-more
 
 run: .venv/examples.installed
 	$(BIN)/python examples/train_digits.py
@@ -22,6 +24,15 @@ test-routes: .venv/dev.installed
 	GLUEBALL_COMPILE=always $(PYTEST) --ignore tests/operators/test_records.py --ignore tests/compiler --ignore tests/test_example.py
 	GLUEBALL_COMPILE=never $(PYTEST) --ignore tests/operators/test_records.py --ignore tests/compiler --ignore tests/test_example.py
 	GLUEBALL_DNNL=off $(PYTEST) tests/compiler tests/runtime tests/gluon tests/test_example.py
+
+# The CUDA back end: on a GPU if there is one, and else compiled by NVRTC and run on the host, which needs g++.
+test-cuda: .venv/dev.installed .venv/$(CUDA).installed
+	$(PYTEST) tests/cuda
+
+# On a GPU: those tests, the checker of real models that MODELS names (if any), and the benchmark beside PyTorch.
+test-gpu: .venv/dev.installed .venv/$(CUDA).installed
+	$(BIN)/python -m pip install --quiet torch
+	PATH="$(abspath $(BIN)):$$PATH" benchmarks/check_gpu $(MODELS)
 
 # GluonCV, GluonNLP, GluonTS and d2l, unmodified, against the real MXNet's numbers.
 test-downstream: build/downstream/installed

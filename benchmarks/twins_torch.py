@@ -38,6 +38,7 @@ class Settings(NamedTuple):
     device: str = "cpu"
     dtype: str = "float32"
     compiled: bool | str = False  # a string is the `mode` of `torch.compile`
+    channels_last: bool = True
 
 
 class Gelu(nn.Module):
@@ -166,10 +167,10 @@ def with_parameters(net: nn.Module) -> nn.Module:
     return net
 
 
-def placed(net: nn.Module, values: np.ndarray, device: str, dtype: torch.dtype) -> tuple[nn.Module, Tensor]:
+def placed(net: nn.Module, values: np.ndarray, settings: Settings, dtype: torch.dtype) -> tuple[nn.Module, Tensor]:
     torch.backends.cudnn.benchmark = True
-    layout = {"memory_format": torch.channels_last} if values.ndim == 4 else {}
-    return net.to(device, dtype, **layout), torch.from_numpy(values).to(device, dtype, **layout)
+    layout = {"memory_format": torch.channels_last} if values.ndim == 4 and settings.channels_last else {}
+    return net.to(settings.device, dtype, **layout), torch.from_numpy(values).to(settings.device, dtype, **layout)
 
 
 def maybe_compiled(function: Callable, settings: Settings) -> Callable:
@@ -188,7 +189,7 @@ def fold_batch_norms(net: nn.Module) -> None:
 
 def inference_step(net: nn.Module, values: np.ndarray, settings: Settings) -> Step:
     fold_batch_norms(with_parameters(net).eval())
-    net, x = placed(net, values, settings.device, getattr(torch, settings.dtype))
+    net, x = placed(net, values, settings, getattr(torch, settings.dtype))
     if settings.compiled:
         from torch._inductor import config
 
@@ -200,7 +201,7 @@ def inference_step(net: nn.Module, values: np.ndarray, settings: Settings) -> St
 def training_step(net: nn.Module, values: np.ndarray, targets: np.ndarray, adam: bool, settings: Settings) -> Step:
     dtype = getattr(torch, settings.dtype)
     stored = torch.promote_types(dtype, torch.float32)
-    net, x = placed(with_parameters(net), values, settings.device, stored)
+    net, x = placed(with_parameters(net), values, settings, stored)
     y = torch.from_numpy(targets).to(settings.device, torch.int64 if targets.ndim == 1 else stored)
     if adam:
         optimizer = torch.optim.Adam(net.parameters(), ADAM_RATE, eps=ADAM_EPSILON, fused=True)
@@ -276,8 +277,15 @@ def transformer_training(settings: Settings, layers: int, width: int, heads: int
     return training_step(transformer(layers, width, heads), drawn("x", shape), drawn("y", shape), True, settings)
 
 
-def build(name: str, device: str = "cpu", dtype: str = "float32", compiled: bool | str = False, **sizes: Any) -> Step:
-    workload, settings = WORKLOADS[name].resized(**sizes), Settings(device, dtype, compiled)
+def build(
+    name: str,
+    device: str = "cpu",
+    dtype: str = "float32",
+    compiled: bool | str = False,
+    channels_last: bool = True,
+    **sizes: Any,
+) -> Step:
+    workload, settings = WORKLOADS[name].resized(**sizes), Settings(device, dtype, compiled, channels_last)
     if workload.program in NETWORKS:
         return inference_step(*NETWORKS[workload.program](**workload.sizes), settings)
     return globals()[workload.program](settings, **workload.sizes)

@@ -4,8 +4,7 @@ import re
 import threading
 from typing import Any, ClassVar
 
-from glueball.backends import Device, backend_for, device_count
-from mxnet.base import MXNetError
+from glueball.backends import Device, backend_for, device_count, gpu_backend
 
 __all__ = ["Context", "cpu", "cpu_pinned", "current_context", "gpu", "gpu_memory_info", "num_gpus"]
 
@@ -98,7 +97,7 @@ def num_gpus() -> int:
 
 def gpu_memory_info(device_id: int = 0) -> tuple[int, int]:
     """The free and the total bytes of a GPU."""
-    raise MXNetError(f"{gpu(device_id)} is not available: this release of Glueball runs on the CPU only")
+    return gpu_backend(Device("gpu", device_id)).memory_info()
 
 
 def device_of(ctx: Any) -> Device:

@@ -8,7 +8,7 @@ from glueball.backends import device_count
 # Programs test these to decide what they may call, so one is on only if its calls work as in such a build.
 _NEVER = """
 BLAS_APPLE BLAS_ATLAS BLAS_MKL BLAS_OPEN CAFFE CPU_AVX CPU_AVX2 CPU_SSE CPU_SSE2 CPU_SSE3 CPU_SSE4A CPU_SSE4_1
-CPU_SSE4_2 CUDA_RTC CUDNN CXX14 DEBUG F16C JEMALLOC MKLDNN NCCL OPENMP SIGNAL_HANDLER SSE
+CPU_SSE4_2 CUDNN CXX14 DEBUG F16C JEMALLOC MKLDNN NCCL OPENMP SIGNAL_HANDLER SSE
 TENSORRT TVM_OP
 """.split()  # noqa: SIM905
 
@@ -23,7 +23,7 @@ class Feature(NamedTuple):
 
 def feature_list() -> list[Feature]:
     found = {
-        "CUDA": device_count("gpu") > 0,
+        **dict.fromkeys(("CUDA", "CUDA_RTC"), device_count("gpu") > 0),
         "DIST_KVSTORE": importlib.util.find_spec("mpi4py") is not None,
         "LAPACK": True,
         "PROFILER": True,

@@ -1,20 +1,49 @@
 """Back ends run primitive graphs on a kind of device. Nothing outside this package asks which kind."""
 
+import os
+import threading
+from typing import TYPE_CHECKING
+
+from glueball.backends.cuda.installation import survey
 from glueball.backends.interface import CPU, Backend, Device, Executable
 from glueball.core.errors import MXNetError
 
+if TYPE_CHECKING:
+    from glueball.backends.cuda.backend import CudaBackend
+
+_gpus: dict[Device, "CudaBackend"] = {}
+_starting = threading.Lock()
+
 
 def backend_for(device: Device) -> Backend:
-    if not device.kind.startswith("cpu"):
-        raise MXNetError(f"{device} is not available: this release of Glueball runs on the CPU only")
-    from glueball.backends.cpu import BACKEND
+    if device.kind == "gpu":
+        return gpu_backend(device)
+    from glueball.backends.cpu import BACKEND, PINNED
 
-    return BACKEND
+    return PINNED if device.kind == "cpu_pinned" else BACKEND
+
+
+def gpu_backend(device: Device) -> "CudaBackend":
+    if device not in _gpus:
+        count, reason = survey()
+        if device.kind != "gpu" or not 0 <= device.id < count:
+            raise MXNetError(f"{device} is not available: {reason if device.kind == 'gpu' else 'a GPU is needed'}")
+        from glueball.backends.cuda.backend import CudaBackend
+
+        with _starting:
+            _gpus[device] = _gpus.get(device) or CudaBackend(device)
+    return _gpus[device]
 
 
 def device_count(kind: str) -> int:
-    return int(kind.startswith("cpu"))
+    return survey()[0] if kind == "gpu" else 1
 
 
 def synchronize() -> None:
     """Wait for every device that has been used."""
+    for backend in list(_gpus.values()):
+        backend.synchronize()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_gpus.clear)  # CUDA does not survive a fork, so a worker has nothing to wait for

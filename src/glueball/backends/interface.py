@@ -1,5 +1,6 @@
 """What the runtime needs from a back end."""
 
+import threading
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
@@ -25,6 +26,13 @@ class Device(NamedTuple):
 
 
 CPU = Device("cpu")
+
+
+class _HostStep(threading.local):
+    device = CPU  # whose plan is calling a host function on this thread, so that a user's operator can work there
+
+
+host_step_of = _HostStep()
 
 
 class Conventions(NamedTuple):

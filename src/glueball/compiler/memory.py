@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 
 from glueball.compiler.plan import ARENA, Buffer, KernelLaunch, Launch, View
 
-ALIGNMENT = 64
+ALIGNMENT = 128  # a GPU's cache line, and two of a CPU's
 
 
 def _same_elements(first: View, second: View) -> bool:

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, TypeVar
 
 from glueball.backends import Device, backend_for
+from glueball.backends.interface import address_of
 from glueball.core.errors import MXNetError
 from glueball.runtime import postponed
 from glueball.runtime.array import Array, Spec
@@ -16,6 +17,12 @@ A = TypeVar("A", bound=Array)
 def is_reachable(array: Array, device: Device) -> bool:
     """Whether work on `device` can read the array where it is."""
     return array._spec.backend.memory == backend_for(device).memory
+
+
+def overlap(first: Array, second: Array) -> bool:
+    """Whether the two have a byte in common."""
+    starts, sizes = zip(*((address_of(x._data), x._data.nbytes) for x in (first, second)))
+    return is_reachable(first, second._spec.device) and max(starts) < min(map(sum, zip(starts, sizes)))
 
 
 def require_reachable(arrays: Sequence[Array], device: Device, label: str) -> None:

@@ -10,13 +10,14 @@ from typing import Any
 import numpy as np
 
 from glueball.backends import CPU
+from glueball.backends.interface import host_step_of
 from glueball.core.dtypes import DType, as_dtype, int64
 from glueball.core.errors import MXNetError, require
 from glueball.core.extents import Shape
 from glueball.core.tensor import Type
 from glueball.runtime.state import state
 from glueball.runtime.watching import watchers
-from mxnet.context import cpu
+from mxnet.context import Context
 from mxnet.ndarray.ndarray import NDArray
 
 _tickets = itertools.count()
@@ -96,9 +97,10 @@ class _Session:
         except IndexError:
             shapes, dtypes = [list(x.shape) for x in self.inputs], [x.dtype.type for x in self.inputs]
             with _blamed(f"{self.definition.title}.create_operator"):
-                instance = self.definition.prop.create_operator(cpu(), shapes, dtypes)
+                instance = self.definition.prop.create_operator(Context(*host_step_of.device), shapes, dtypes)
         holders = state.companions
-        ticket, lease = next(_tickets), _Lease(instance, None if holders is None else states)
+        are_callers_own = holders is not None and host_step_of.device == CPU  # a GPU sends copies
+        ticket, lease = next(_tickets), _Lease(instance, states if are_callers_own else None)
         self.leases[ticket] = lease
         if holders is None:
             self.latest.lease = lease
@@ -113,12 +115,14 @@ class _Session:
         """User code computes off the tape, in the mode of the call."""
         outer = state.recording, state.mode, state.companions
         state.recording, state.mode, state.companions = False, state.mode._replace(training=self.training), None
+        device, host_step_of.device = host_step_of.device, CPU
         name = "_backward_" * (method == "backward") + self.definition.op_type
         try:
             with _blamed(f"{type(instance).__name__}.{method}"), watchers.user_code(name):
                 yield
         finally:
             state.recording, state.mode, state.companions = outer
+            host_step_of.device = device
 
     def forward(self, *arrays: np.ndarray) -> list[np.ndarray]:
         count = len(self.inputs)
@@ -155,15 +159,15 @@ class _Session:
                 aux=list(states),
             )
         if lease.states is None:
-            unchanged = all(new._data.tobytes() == old.tobytes() for new, old in zip(states, saved_states))
+            unchanged = all(new.asnumpy().tobytes() == old.tobytes() for new, old in zip(states, saved_states))
             require(unchanged, "here backward cannot change an auxiliary state; change it in forward")
         return [gradient._data for gradient in gradients]
 
 
 def _copies(arrays: Sequence[np.ndarray]) -> list[NDArray]:
     """User code may change or keep what it is given, and a plan's buffers allow neither."""
-    return [NDArray._wrap(np.array(array, order="C"), CPU) for array in arrays]
+    return [NDArray._wrap(np.array(array, order="C"), host_step_of.device) for array in arrays]
 
 
 def _zeros(types: Sequence[Type]) -> list[NDArray]:
-    return [NDArray._wrap(np.zeros(*one), CPU) for one in types]
+    return [NDArray._zeros(*one, host_step_of.device) for one in types]

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from glueball.backends import CPU
+from glueball.backends.exchange import borrow_from_gpu
 from glueball.core.dtypes import as_dtype
 from mxnet.ndarray.ndarray import NDArray
 
@@ -54,6 +55,8 @@ def import_dlpack(source: Any, cls: type[NDArray]) -> Any:
     """`from_dlpack`, giving an array of class `cls`."""
     if isinstance(source, NDArray):
         return cls._view_of(source, source._data)
+    if (borrowed := borrow_from_gpu(source)) is not None:
+        return cls._wrap(*borrowed, shared=True)
     capsule = _capsule_of(source) if hasattr(source, "__dlpack__") else source
     if type(capsule).__name__ != "PyCapsule":
         raise TypeError(f"from_dlpack takes a DLPack capsule or an object with __dlpack__, not {type(source).__name__}")
@@ -69,7 +72,10 @@ def import_dlpack(source: Any, cls: type[NDArray]) -> Any:
 
 
 def from_dlpack(dlpack: Any) -> NDArray:
-    """An array over the memory of a DLPack capsule, or of any object with `__dlpack__`. Read-only memory is copied."""
+    """An array over the memory of a DLPack capsule, or of an object with `__dlpack__` or `__cuda_array_interface__`.
+
+    Read-only memory is copied.
+    """
     return import_dlpack(dlpack, NDArray)
 
 

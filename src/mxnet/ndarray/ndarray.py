@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
-from glueball.backends import CPU, Device, synchronize
+from glueball.backends import CPU, Device, backend_for, synchronize
 from glueball.core.dtypes import BY_CODE, DType, as_dtype
 from glueball.core.errors import InvalidValue
 from glueball.formats import params
@@ -192,6 +192,12 @@ class NDArray(Array):
     def __dlpack_device__(self) -> tuple[int, int]:
         return self._data.__dlpack_device__()
 
+    @property
+    def __cuda_array_interface__(self) -> dict[str, Any]:
+        interface = self._data.__cuda_array_interface__  # only an array on a GPU has one
+        self._share()
+        return interface
+
     def to_dlpack_for_read(self) -> Any:
         """A DLPack capsule over the array's memory."""
         return self.__dlpack__()
@@ -258,7 +264,7 @@ class NDArray(Array):
     def copyto(self, other: "NDArray | Context") -> Any:
         """Copy into an array of the same shape, converting the dtype; or into a new array on a context."""
         if isinstance(other, Context):
-            if state.recorder is None and not is_reachable(self, device_of(other)):
+            if state.recorder is None and self._spec.backend is not backend_for(device_of(other)):
                 return transfer(self, device_of(other), type(self))
             call, _ = prepare(OPERATORS["_copy"], {})
             return invoke(call, [self], (), type(self), None, device_of(other))[0]

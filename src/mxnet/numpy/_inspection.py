@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as onp
 
+from glueball.runtime.transfer import overlap
 from mxnet.numpy._calls import Operand, array_class, as_operand, call, is_symbolic
 
 __all__ = ["genfromtxt", "may_share_memory", "ndim", "set_printoptions", "shape", "shares_memory", "size"]
@@ -30,7 +31,7 @@ def shares_memory(a: Operand, b: Operand, max_work: Any = None) -> Any:
     """Whether the arrays overlap in memory. Arrays are contiguous, so the exact answer never takes much work."""
     if is_symbolic(a, b):
         return call("_npi_share_memory", a, b)
-    return all(isinstance(x, array_class()) for x in (a, b)) and onp.may_share_memory(a._data, b._data)
+    return all(isinstance(x, array_class()) for x in (a, b)) and overlap(a, b)
 
 
 may_share_memory = shares_memory

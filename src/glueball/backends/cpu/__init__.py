@@ -4,6 +4,7 @@ import numpy as np
 
 from glueball.backends.cpu.interpreter import interpret
 from glueball.backends.cpu.pool import empty, release
+from glueball.backends.cuda.installation import survey
 from glueball.backends.interface import CPU, Backend, Conventions, Executable
 from glueball.compiler.plan import Plan
 from glueball.core.dtypes import DType
@@ -37,4 +38,17 @@ class _Cpu:
         return plan_for(graph, conventions, CpuTarget())[1]
 
 
+class _Pinned(_Cpu):
+    """The same, but new arrays are page-locked if there is a GPU to read them."""
+
+    @staticmethod
+    def empty(shape: tuple[int, ...], dtype: DType) -> np.ndarray:
+        if not survey()[0]:
+            return empty(shape, dtype)
+        from glueball.backends.cuda.memory import pinned
+
+        return pinned(shape, dtype)
+
+
 BACKEND: Backend = _Cpu()
+PINNED: Backend = _Pinned()

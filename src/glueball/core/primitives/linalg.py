@@ -167,7 +167,7 @@ def _signs_of_largest(vectors: np.ndarray, axis: int) -> np.ndarray:
     return np.where(largest < 0, -1, 1).astype(vectors.dtype)
 
 
-def _eigh(a: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def signed_eigh(a: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     values, vectors = np.linalg.eigh(a)
     return values, vectors * _signs_of_largest(vectors, -2)
 
@@ -207,7 +207,7 @@ def _svd_shapes(a: Tensor) -> list[Shape]:
     return [(*batch, rows, rank), (*batch, rank), (*batch, rank, columns)]
 
 
-def _svd(a: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def signed_svd(a: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     left, values, right = np.linalg.svd(a, full_matrices=False)
     signs = _signs_of_largest(right, -1)
     return left * signs.swapaxes(-1, -2), values, right * signs
@@ -275,9 +275,9 @@ SLOGDET = _primitive(
     lambda g, out, a: _log_determinant_gradient(g[1], equal(out[0], 0), a),
     _DIVERGED,
 )
-EIGH = _primitive("eigh", lambda a: [_square(a)[:-1], _square(a)], _eigh, _eigh_gradient, _DIVERGED)
+EIGH = _primitive("eigh", lambda a: [_square(a)[:-1], _square(a)], signed_eigh, _eigh_gradient, _DIVERGED)
 EIG = _primitive("eig", lambda a: [_square(a)[:-1], _square(a)], _eig, _eig_gradient, _DIVERGED)
-SVD = _primitive("svd", _svd_shapes, _svd, _svd_gradient, _DIVERGED)
+SVD = _primitive("svd", _svd_shapes, signed_svd, _svd_gradient, _DIVERGED)
 QR = _primitive("qr", lambda a: [a.shape, (*a.shape[:-2], *a.shape[-1:] * 2)], np.linalg.qr, _qr_gradient, _DIVERGED)
 
 

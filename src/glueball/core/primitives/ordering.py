@@ -9,7 +9,7 @@ from glueball.core.primitives.elementwise import widen
 from glueball.core.tensor import Primitive, Tensor
 
 
-def _integer_keys(x: np.ndarray) -> np.ndarray:
+def integer_keys(x: np.ndarray) -> np.ndarray:
     """Integers that are ordered as `x` is, with both zeros equal and every NaN above infinity."""
     if x.dtype.kind != "f":
         return x
@@ -40,7 +40,7 @@ def _few_leading(lines: np.ndarray, descending: bool, count: int) -> np.ndarray 
         return None
     found = np.flatnonzero(passing)
     row, position = np.divmod(found, extent)
-    keys = _integer_keys(lines.ravel()[found])
+    keys = integer_keys(lines.ravel()[found])
     order = np.lexsort((~keys if descending else keys, row))
     return position[order[np.searchsorted(row, np.arange(rows))[:, None] + np.arange(count)]]
 
@@ -53,7 +53,7 @@ def _argsort(x: np.ndarray, axis: int, descending: bool, count: int) -> np.ndarr
         leading = _few_leading(lines.reshape(-1, lines.shape[-1]), descending, count)
         if leading is not None:
             return np.moveaxis(leading.reshape(*lines.shape[:-1], count), -1, axis)
-    keys = _integer_keys(lines)
+    keys = integer_keys(lines)
     if descending:
         keys = ~keys
     extent = keys.shape[-1]

@@ -1,0 +1,1 @@
+"""Generated kernels: the loop IR as CUDA C, compiled by NVRTC."""

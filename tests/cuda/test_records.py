@@ -1,0 +1,24 @@
+"""Every operator's record: values in each dtype, and gradients, against the CPU."""
+
+from operators.test_records import call, derivatives, draw, each, to_arrays, varying
+from support.cuda.comparing import check
+
+
+def usual_dtype(record):
+    return "float32" if "float32" in record.dtypes else record.dtypes[0]
+
+
+@each()
+def test_values(record):
+    def compute(dtype):
+        arrays = to_arrays(draw(record, dtype))
+        return [*call(record, arrays), *arrays]
+
+    for dtype in record.dtypes:
+        check(lambda dtype=dtype: compute(dtype), dtype)
+
+
+@each(lambda record: (record.order or record.gradient) and varying(record))
+def test_gradients(record):
+    dtype = usual_dtype(record)
+    check(lambda: derivatives(record, draw(record, dtype), 1)[1], dtype)
