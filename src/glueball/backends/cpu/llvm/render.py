@@ -201,7 +201,7 @@ class _Renderer:
         return cast(self.e, narrow, self.ops[source].dtype, reduction.dtype)
 
     def cursors_ahead(self, cursors: Cursors, stage: int, is_slow: bool) -> Cursors:
-        """What a pass fetches early, so that memory is not idle while it computes: the next row, or more of this one."""
+        """What a pass fetches early, so that memory is not idle meanwhile: the next row, or more of this one."""
         costs = [0] * (max(op.stage for op in self.ops) + 1)
         for op in self.ops:
             costs[op.stage] += (op.level is Level.ELEMENT) * (20 if op.code in FLOAT32_FUNCTIONS else 1)
