@@ -166,3 +166,20 @@ def test_a_view_of_a_value_that_is_computed_from_scalars_alone():
 
     with mx.np_shape():
         assert set(kinds_of(picked, (4, 5), (3,))) == {"fused"}
+
+
+def test_in_training_a_product_still_takes_its_bias_and_relu():
+    net = nn.HybridSequential()
+    net.add(nn.Dense(40, activation="relu"), nn.Dense(8))
+    net.initialize()
+    with mx.autograd.record():
+        report = glueball.explain(net, mx.nd.ones((16, 24)))
+    assert [step.kind for step in report.steps] == ["library", "library"]
+
+
+@pytest.mark.parametrize(("begin", "end", "step", "steps"), [(9, 14, 2, 1), (13, 8, -1, 1), (7, 11, 1, 2)])
+def test_a_slice_within_one_part_of_a_concatenation_reads_that_part(begin, end, step, steps):
+    def function(F, a, b):
+        return F.exp(F.concat(a, b, dim=1).slice(begin=(None, begin), end=(None, end), step=(None, step)))
+
+    assert len(kinds_of(function, (3, 9), (3, 6))) == steps

@@ -9,11 +9,12 @@ import numpy as np
 
 from glueball.core import primitives as p
 from glueball.core.errors import MXNetError
+from glueball.core.extents import is_known
 from glueball.core.graph import Graph
 from glueball.core.primitives import elementwise as e
 from glueball.core.primitives.custom import CUSTOM_GRADIENT, HOST_CALL, STOP_GRADIENT
 from glueball.core.primitives.leaves import value_of
-from glueball.core.primitives.movement import BROADCAST, RESHAPE, TRANSPOSE
+from glueball.core.primitives.movement import BROADCAST, CONCATENATE, RESHAPE, SLICE, TRANSPOSE
 from glueball.core.tensor import SELECT, Kind, Primitive, Tensor
 
 Rule = Callable[[Tensor], Tensor | None]
@@ -121,7 +122,22 @@ def _merge_broadcasts(node: Tensor) -> Tensor | None:
     return p.broadcast_to(source.inputs[0], node.shape) if source.primitive is BROADCAST else None
 
 
+def _slice_one_part(node: Tensor) -> Tensor | None:
+    """A slice of a concatenation that lies in one of its parts, as a recurrent layer's weights do."""
+    [source], starts, steps = node.inputs, list(node.params["starts"]), node.params["steps"]
+    if source.primitive is not CONCATENATE or not is_known(*source.shape, *starts, *node.shape) or 0 in node.shape:
+        return None
+    axis = source.params["axis"]
+    reach = (node.shape[axis] - 1) * steps[axis]
+    for part in source.inputs:
+        if 0 <= starts[axis] < part.shape[axis] and 0 <= starts[axis] + reach < part.shape[axis]:
+            return p.strided_slice(part, starts, node.shape, steps)
+        starts[axis] -= part.shape[axis]
+    return None
+
+
 _RULES: dict[Primitive, tuple[Rule, ...]] = {
+    SLICE: (_slice_one_part,),
     STOP_GRADIENT: (lambda node: node.inputs[0],),
     SELECT: (_pass_marked_value,),
     e.multiply: (_drop_unit_factor,),

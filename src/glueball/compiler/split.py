@@ -4,7 +4,10 @@ from collections.abc import Sequence
 
 from glueball.compiler.cost import element_cost
 from glueball.core.graph import Graph, ancestors
+from glueball.core.primitives.convolution import CONVOLUTION
 from glueball.core.primitives.custom import HOST_CALL
+from glueball.core.primitives.elementwise import add, relu
+from glueball.core.primitives.matmul import MATMUL
 from glueball.core.tensor import INPUT, SELECT, Kind, Tensor, placeholder
 
 # Recomputing a value in backward may cost this many instructions an element; storing it costs two trips to memory.
@@ -28,7 +31,7 @@ def split_backward(
     late = [node for node in ancestors(gradients, early) if node not in early]
     wanted = {source for node in late for source in node.inputs if source in early} | (set(gradients) & early)
     free = {*inputs, *outputs} - (volatile - wanted)
-    saved = _choose_saved(wanted, late, free)
+    saved = _choose_saved(wanted, late, free, _epilogues(joint, early))
 
     at_hand = {tensor: index for index, tensor in enumerate((*inputs, *outputs)) if tensor in free}
     extra = [tensor for tensor in saved if tensor not in at_hand]
@@ -37,26 +40,40 @@ def split_backward(
     return Graph(inputs, [*outputs, *extra]), backward, [at_hand[tensor] for tensor in saved]
 
 
-def _choose_saved(wanted: set[Tensor], late: Sequence[Tensor], free: set[Tensor]) -> list[Tensor]:
+def _epilogues(joint: Graph, early: set[Tensor]) -> set[Tensor]:
+    """The sums and ReLUs that a product's own call can do. Saving what precedes them would take a further pass."""
+    found: set[Tensor] = set()
+    for node in joint.nodes:
+        if node.primitive in (add, relu) and node in early:
+            fresh = (x for x in node.inputs if x in found or x.primitive in (MATMUL, CONVOLUTION))
+            if any(x.shape == node.shape and len(joint.readers[x]) == 1 for x in fresh):
+                found.add(node)
+    return found
+
+
+def _choose_saved(
+    wanted: set[Tensor], late: Sequence[Tensor], free: set[Tensor], epilogues: set[Tensor]
+) -> list[Tensor]:
     """Of each wanted value, keep either itself or, if that takes no more memory, what it is cheaply made from."""
     fusible = (Kind.ELEMENTWISE, Kind.REDUCTION, Kind.VIEW)
     needs_memory = {source for node in late if node.kind not in fusible for source in node.inputs}
     saved: dict[Tensor, None] = {}
+    at_rest = free | epilogues
     for value in sorted(wanted, key=lambda tensor: tensor.serial):
         budget = 0 if value in needs_memory else RECOMPUTE_BUDGET
-        sources = _cheap_sources(value, budget, saved, free)
+        sources = _cheap_sources(value, budget, saved, at_rest)
         if sources is None or sum(x.nbytes for x in sources if x not in saved and x not in free) > value.nbytes * 1.25:
             sources = [value]
         saved.update(dict.fromkeys(sources))
     return list(saved)
 
 
-def _cheap_sources(value: Tensor, budget: int, saved: dict[Tensor, None], free: set[Tensor]) -> list[Tensor] | None:
+def _cheap_sources(value: Tensor, budget: int, saved: dict[Tensor, None], at_rest: set[Tensor]) -> list[Tensor] | None:
     """The stored or small tensors that `value` can be recomputed from within the budget."""
     sources, seen, pending = [], {value}, [value]
     while pending:
         node = pending.pop()
-        if node in saved or node in free or node.primitive is INPUT:
+        if node in saved or node in at_rest or node.primitive is INPUT:
             sources.append(node)
         elif node.kind is Kind.LEAF:
             continue
