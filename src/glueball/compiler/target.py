@@ -29,9 +29,6 @@ class Target(Protocol):
     def has_library_call(self, node: Tensor) -> bool:
         """Whether a library runs this node. Any other that has no kernel is a host step."""
 
-    def with_packed_operands(self, node: Tensor) -> Tensor:
-        """A library node, with nodes that convert its weights to and from the library's own layout."""
-
     def operand_order(self, node: Tensor, position: int, strides: Strides) -> Order | None:
         """None if the library reads this operand with these strides; else the order to copy it into."""
 

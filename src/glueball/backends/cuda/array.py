@@ -23,6 +23,7 @@ from glueball.compiler.plan import Buffer, View
 from glueball.compiler.strides import normalized, order_of
 from glueball.core.dtypes import DType, convert
 
+SMALLEST_TABLE = 1 << 20  # bytes; a smaller one comes to the host whole as fast as some of its rows do
 DLPACK_CUDA = 2
 LEGACY_STREAM = 1  # the number by which the exchange protocols name the default stream
 
@@ -110,7 +111,10 @@ class DeviceArray:
         return DeviceArray(self.gpu, dense.owner, dense.address, extents, self.dtype)
 
     def __getitem__(self, key: Any) -> Any:
-        """A view. Index arrays go through the host, and give a NumPy array."""
+        """A view; or for index arrays, a NumPy array. Except for a table's rows, those go through the host."""
+        if self._picks_rows(key):
+            with in_cupy(self.gpu):
+                return self.as_cupy()[cupy.asarray(key)].get()
         if (basic := _as_basic(key)) is None:
             return np.asarray(self)[key]
         whole = self._outline()
@@ -124,10 +128,17 @@ class DeviceArray:
             self._assign(values)
         elif _as_basic(key) is not None:
             self[key]._assign(values)
+        elif self._picks_rows(key):  # which are distinct, or else any one of the values stays
+            with in_cupy(self.gpu):
+                self.as_cupy()[cupy.asarray(key)] = cupy.asarray(np.asarray(values))
         else:
             changed = np.array(self)
             changed[key] = np.asarray(values)
             self._assign(changed)
+
+    def _picks_rows(self, key: Any) -> bool:
+        is_list = isinstance(key, np.ndarray) and key.ndim == 1 and key.dtype.kind == "i" and key.size > 0
+        return is_list and self.nbytes >= SMALLEST_TABLE and 0 <= key.min() <= key.max() < len(self)
 
     def fill(self, value: Any) -> None:
         self._assign(value)

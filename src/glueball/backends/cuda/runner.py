@@ -41,7 +41,8 @@ class Runner:
         self._staged: dict[int, tuple[DeviceArray, bytes]] = {}
 
         # What backward saves lives and dies together. In one block, it gives a graph one address to depend on.
-        self._outputs, self._private, self._private_size = [], [], 0
+        self._private: list[tuple[Any, ...]] = []
+        self._outputs, self._private_size = [], 0
         for index, view in enumerate(plan.outputs):
             size = size_of(view.shape) * view.dtype.itemsize
             if conventions.private_from is None or index < conventions.private_from:
