@@ -15,15 +15,13 @@ from glueball.backends.cpu.llvm.arguments import (
     BAD_INDEX,
     DIVIDED_BY_ZERO,
     FIRST_SLOT,
-    LIBRARY_FAILED,
     POSITION,
     STATUS,
-    STREAM,
 )
 from glueball.backends.cpu.llvm.driver import driver
 from glueball.backends.cpu.llvm.team import MOST_SHARES
 from glueball.backends.cpu.loops import Room, is_loop, native_loop, plan_step
-from glueball.backends.cpu.native import NativeCall, kernel_call, library_calls
+from glueball.backends.cpu.native import NativeCall, kernel_call
 from glueball.backends.cpu.target import CpuTarget
 from glueball.backends.cpu.threads import threads
 from glueball.backends.watch import watch
@@ -37,7 +35,6 @@ from glueball.core.primitives.indexing import INDEX_OUT_OF_RANGE
 _ERRORS = {
     DIVIDED_BY_ZERO: MXNetError(DIVISION_BY_ZERO),
     BAD_INDEX: IndexOutOfRange(INDEX_OUT_OF_RANGE),
-    LIBRARY_FAILED: MXNetError("a oneDNN call failed; GLUEBALL_DNNL=off runs without oneDNN"),
 }
 
 Frame = array.array  # of int64; see `arguments`
@@ -70,7 +67,6 @@ class Runner:
         self._blank_frame = bytes(8 * (FIRST_SLOT + self._room.slots))
         self._keep: list[Frame] = []
         self._table = self._as_table([word for call in self._calls for word in self._entry(call)])
-        self._calls_library = any(call.uses_openmp for call in self._calls)
         self._team = self._gather_helpers()
         self._actions: list[Action] = []
         for native, group in itertools.groupby(self._stages, lambda stage: stage.on_host is None):
@@ -92,8 +88,6 @@ class Runner:
         if not self._driver.resolve(frame.buffer_info()[0], slots, self._used_slots, np.ndarray):
             plain = {index: np.asarray(array) for index, array in (destinations or {}).items()}
             return self(list(map(np.asarray, inputs)), plain)
-        if self._calls_library and self._target.dnnl is not None:
-            frame[STREAM] = self._target.dnnl.stream()
         if watch.observer is not None:
             self._run_observed(frame, slots, watch.observer)
             return outputs
@@ -123,9 +117,7 @@ class Runner:
         if isinstance(launch, KernelLaunch):
             return [kernel_call(launch, self._target.threads)]
         if isinstance(launch, LibraryLaunch):
-            own = getattr(self._target, "native_calls", None)
-            calls = own(launch) if own else library_calls(self._target, launch)
-            return [call._replace(origin=launch.origin) for call in calls]
+            return [call._replace(origin=launch.origin) for call in self._target.native_calls(launch)]
         assert isinstance(launch, HostLaunch)
         return native_loop(launch, self._room, self._target, self._lower) if is_loop(launch) else None
 
@@ -144,12 +136,10 @@ class Runner:
 
     def _entry(self, call: NativeCall) -> list[int]:
         assert 1 <= call.shares <= MOST_SHARES
-        return [call.function, self._as_table(call.words), call.units, call.shares, call.uses_openmp]
+        return [call.function, self._as_table(call.words), call.units, call.shares]
 
     def _gather_helpers(self) -> int:
-        helpers, dnnl = threads.helpers(self._target.threads), self._target.dnnl
-        if self._calls_library and dnnl is not None and dnnl.openmp is not None:
-            helpers.borrow_openmp(dnnl.openmp.parallel, dnnl.address("omp_get_thread_num"))
+        helpers = threads.helpers(self._target.threads)
         if any(call.shares > 1 for call in self._calls):
             helpers.start(self._driver.serve)
         return helpers.address

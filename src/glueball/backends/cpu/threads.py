@@ -1,8 +1,4 @@
-"""How many threads kernels use, and where those come from.
-
-Two pools that spin on the same cores ruin each other. So once a plan calls oneDNN, its OpenMP threads run the kernels
-too. Until then, and wherever there is no oneDNN, helpers of our own do: native threads that never take the GIL.
-"""
+"""How many threads kernels use, and the helpers among them: native threads that never take the GIL."""
 
 import ctypes
 import os
@@ -41,15 +37,10 @@ class Helpers:
         words[Team.SLEEP] = _address(ctypes.pythonapi.PyThread_acquire_lock)
         words[Team.WAKE] = _address(ctypes.pythonapi.PyThread_release_lock)
 
-    def borrow_openmp(self, parallel: int, thread_number: int) -> None:
-        """From now on OpenMP's threads are the helpers, and our own sleep."""
-        words = self._words
-        words[Team.OPENMP_THREAD_NUMBER], words[Team.OPENMP_PARALLEL], words[Team.HELPERS] = thread_number, parallel, 0
-
     def start(self, serve: int) -> None:
-        """Start our own helpers at the native function `serve`, unless there are some. Too few only cost time."""
+        """Start the helpers at the native function `serve`, unless they run. Too few only cost time."""
         words, pointer = self._words, ctypes.c_void_p
-        while not words[Team.OPENMP_PARALLEL] and (index := words[Team.HELPERS]) < words[Team.THREADS] - 1:
+        while (index := words[Team.HELPERS]) < words[Team.THREADS] - 1:
             seat, lock = Team.SEATS + index * LINE, _python_api("PyThread_allocate_lock", pointer)()
             _python_api("PyThread_acquire_lock", ctypes.c_int, pointer, ctypes.c_int)(lock, 1)
             words[seat + Seat.TEAM], words[seat + Seat.NUMBER], words[seat + Seat.LOCK] = self.address, index + 1, lock
@@ -68,7 +59,7 @@ class _Threads:
         return self._helpers.get(count) or self._helpers.setdefault(count, Helpers(count))
 
     def after_fork(self) -> None:
-        """OpenMP's threads do not exist in the child, and waiting for them would hang. Plans notice, and are redone."""
+        """A child is one worker among others, and the helpers do not exist in it. Plans notice, and are redone."""
         self.count, self._helpers = 1, {}
 
 

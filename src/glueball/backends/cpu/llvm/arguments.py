@@ -14,10 +14,9 @@ from glueball.compiler.loops import Axis, Kernel, Level
 from glueball.compiler.plan import KernelLaunch
 from glueball.core.extents import size_of
 
-# The frame: a status word, the oneDNN stream, the next call to make, a zero for iotas to start from, then the address
-# of each slot.
-STATUS, STREAM, POSITION, ZERO, FIRST_SLOT = range(5)
-DIVIDED_BY_ZERO, BAD_INDEX, LIBRARY_FAILED = 1, 2, 3
+# The frame: a status word, the next call to make, a zero for iotas to start from, then the address of each slot.
+STATUS, POSITION, ZERO, FIRST_SLOT = range(4)
+DIVIDED_BY_ZERO, BAD_INDEX = 1, 2
 
 
 class Header(enum.IntEnum):

@@ -1,7 +1,7 @@
 """How threads share a launch, as LLVM IR: the caller announces it, and whoever turns up claims shares of it.
 
 The caller claims shares too, and waits only for those that others have begun. A helper that is asleep, or whose core
-another process has, therefore delays nobody. Helpers are OpenMP's threads or our own; see `threads`.
+another process has, therefore delays nobody.
 """
 
 import enum
@@ -22,18 +22,15 @@ class Team(enum.IntEnum):
     ANNOUNCED = 0  # the launch's serial number and then its count of shares, so that one load gives both
     CALL = 1
     FRAME = 2
-    DISMISSED = 3  # OpenMP's helpers may leave
     UNFINISHED = LINE
     BUSY = 2 * LINE  # some caller has the helpers
     THREADS = 3 * LINE
-    YIELD = 3 * LINE + 1  # this and the next four are functions
+    YIELD = 3 * LINE + 1  # this and the next two are functions
     SLEEP = 3 * LINE + 2
     WAKE = 3 * LINE + 3
-    OPENMP_PARALLEL = 3 * LINE + 4
-    OPENMP_THREAD_NUMBER = 3 * LINE + 5
-    HELPERS = 3 * LINE + 6  # how many of our own there are
+    HELPERS = 3 * LINE + 4  # how many have been started
     CLAIMS = 4 * LINE  # a line for each share: the last announcement under which it was claimed
-    SEATS = (4 + MOST_SHARES) * LINE  # a line for each of our own helpers
+    SEATS = (4 + MOST_SHARES) * LINE  # a line for each helper
 
 
 class Seat(enum.IntEnum):
@@ -62,7 +59,7 @@ SOURCE = f"""
 declare i64 @llvm.umax.i64(i64, i64)
 declare i64 @llvm.umin.i64(i64, i64)
 
-%Call = type {{ ptr, ptr, i64, i64, i64 }}   ; function, arguments, units, shares, whether it uses OpenMP itself
+%Call = type {{ ptr, ptr, i64, i64 }}   ; function, arguments, units, shares
 
 ; One round of a busy wait. `patience` is a power of two.
 define internal void @wait(ptr %team, i64 %polls, i64 %patience) nounwind {{
@@ -133,14 +130,19 @@ done:
   ret void
 }}
 
-; Waits for launches and helps with them, until it is dismissed or has polled `most` times in vain.
-define internal void @help(ptr %team, i64 %number, ptr %dismissed, i64 %most) nounwind {{
+; The life of a helper.
+define void @serve(ptr %seat) nounwind {{
 entry:
-  {cells("team", Team.ANNOUNCED)}
+  {cells("seat", *Seat)}
+  %team = load ptr, ptr %TEAM
+  %number = load i64, ptr %NUMBER
+  %lock = load ptr, ptr %LOCK
+  {cells("team", Team.ANNOUNCED, Team.SLEEP)}
+  %sleep = load ptr, ptr %SLEEP
   br label %poll
 poll:
-  %known = phi i64 [0, %entry], [%announced, %work], [%known, %idle]
-  %polls = phi i64 [0, %entry], [0, %work], [%more, %idle]
+  %known = phi i64 [0, %entry], [%announced, %work], [%known, %idle], [%known, %rest]
+  %polls = phi i64 [0, %entry], [0, %work], [%more, %idle], [0, %rest]
   %announced = load atomic i64, ptr %ANNOUNCED acquire, align 8
   %new = icmp ne i64 %announced, %known
   br i1 %new, label %work, label %idle
@@ -150,30 +152,12 @@ work:
 idle:
   call void @wait(ptr %team, i64 %polls, i64 {_HELPER_POLLS})
   %more = add i64 %polls, 1
-  %sign = load atomic i64, ptr %dismissed monotonic, align 8
-  %stays = icmp eq i64 %sign, 0
-  %patient = icmp ult i64 %more, %most
-  %again = and i1 %stays, %patient
-  br i1 %again, label %poll, label %done
-done:
-  ret void
-}}
-
-; The life of one of our own helpers.
-define void @serve(ptr %seat) nounwind {{
-entry:
-  {cells("seat", *Seat)}
-  %team = load ptr, ptr %TEAM
-  %number = load i64, ptr %NUMBER
-  %lock = load ptr, ptr %LOCK
-  {cells("team", Team.SLEEP)}
-  %sleep = load ptr, ptr %SLEEP
-  br label %forever
-forever:
-  call void @help(ptr %team, i64 %number, ptr %ASLEEP, i64 {_POLLS_BEFORE_SLEEP})
+  %patient = icmp ult i64 %more, {_POLLS_BEFORE_SLEEP}
+  br i1 %patient, label %poll, label %rest
+rest:
   store atomic i64 1, ptr %ASLEEP seq_cst, align 8
   call i32 %sleep(ptr %lock, i32 1)
-  br label %forever
+  br label %poll
 }}
 
 define internal void @wake_helpers(ptr %team, i64 %wanted) nounwind {{
