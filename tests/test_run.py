@@ -1,5 +1,6 @@
 """`glueball run` and `restore_legacy_names`. They change the whole process, so they run in processes of their own."""
 
+import os
 import subprocess
 import sys
 import textwrap
@@ -60,7 +61,12 @@ def test_an_error_in_the_script_shows_the_scripts_traceback(python):
 
 @pytest.mark.parametrize(
     ("arguments", "message"),
-    [([], "name a script"), (["absent.py"], "absent.py: there is no such file"), (["-m", "a.b"], "no module 'a.b'")],
+    [
+        ([], "name a script"),
+        (["absent.py"], "absent.py: there is no such file"),
+        (["-m", "a.b"], "no module 'a.b'"),
+        ([os.devnull], "must be a regular file"),
+    ],
 )
 def test_nothing_to_run_is_named(python, arguments, message):
     result = python("-m", "glueball", "run", *arguments)

@@ -35,6 +35,8 @@ def run(arguments: argparse.Namespace) -> int:
         require(package and importlib.util.find_spec(package), f"there is no module {target!r}")
     else:
         require(os.path.exists(target), f"{target}: there is no such file")
+        # `runpy` reads a script twice, and so would find a pipe empty.
+        require(os.path.isfile(target) or os.path.isdir(target), f"{target}: a script must be a regular file")
     restore_legacy_names()
     try:
         if arguments.is_module:
