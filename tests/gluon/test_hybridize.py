@@ -375,11 +375,16 @@ def test_threads_may_make_the_first_call_together(kind, active):
         assert_array_equal(result, net(x).asnumpy())
 
 
-@pytest.mark.parametrize("kind", [Old, New])
+class RecordedSequential(nn.HybridSequential):
+    def forward(self, x):
+        return self._chain(x, ())
+
+
+@pytest.mark.parametrize("kind", [nn.HybridSequential, RecordedSequential])
 def test_threads_with_their_own_inputs_get_their_own_results_from_compiled_plans(kind):
-    body = nn.HybridSequential()
+    body = kind()
     body.add(nn.Conv2D(16, 3), nn.BatchNorm(), nn.Activation("relu"), nn.MaxPool2D(), nn.Dense(3))
-    net, gate = hybridized(kind(body) if kind is New else body), threading.Barrier(4)
+    net, gate = hybridized(body), threading.Barrier(4)
     inputs = [[sample(1 + (thread + turn) % 2, 3, 24, 24) for turn in range(8)] for thread in range(4)]
 
     def call(own):
@@ -402,6 +407,32 @@ def test_a_compiled_block_can_be_copied_and_is_freed_without_the_collector(kind)
         weight = weakref.ref(net.child.weight.data())
         del net
         assert weight() is None
+    finally:
+        gc.enable()
+
+
+@pytest.mark.parametrize("active", [False, True])
+@pytest.mark.parametrize("kind", [Old, New])
+def test_a_training_step_leaves_no_array_to_the_collector(kind, active):
+    net, criterion = hybridized(kind(nn.Dense(2))), gluon.loss.L2Loss()
+    net.hybridize(active)
+    criterion.hybridize(active)  # it has several arguments, which take another path than one
+    trainer = gluon.Trainer(net.collect_params(), "adam")
+
+    def step():
+        x = sample(2, 3)
+        with autograd.record():
+            y = net(x)
+            label = mx.nd.zeros_like(y).detach()
+            loss = criterion(y, label)
+        loss.backward()
+        trainer.step(2)
+        return [weakref.ref(array) for array in (x, y, label, loss)]
+
+    step()
+    gc.disable()
+    try:
+        assert [array() for array in step()] == [None] * 4
     finally:
         gc.enable()
 

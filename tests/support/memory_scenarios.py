@@ -6,6 +6,8 @@ import os
 import random
 import sys
 
+import numpy as np
+
 import mxnet as mx
 from mxnet import autograd, gluon, nd
 from mxnet.gluon import nn
@@ -37,7 +39,7 @@ def make_step(kind):
     trainer = gluon.Trainer(net.collect_params(), "adam", {"lr_scheduler": schedule})
 
     def step(*shape):
-        x, labels = nd.random.normal(shape=shape), nd.random.randint(0, 4, shape[0])
+        x, labels = nd.array(np.random.normal(size=shape)), nd.array(np.random.randint(4, size=shape[0]))
         with autograd.record():
             scores = net(x)
             loss = criterion(scores, labels)

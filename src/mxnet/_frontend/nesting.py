@@ -1,6 +1,6 @@
 """The arrays or symbols in nested lists, which is how control flow takes and gives them."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Any
 
 
@@ -16,11 +16,8 @@ def leaves(nest: Any, kind: type | tuple[type, ...], what: str) -> list[Any]:
 
 def refilled(nest: Any, items: Iterable[Any]) -> Any:
     """Lists nested like `nest`, holding `items`."""
-
-    def fill(part: Any, rest: Iterator[Any]) -> Any:
-        return [fill(one, rest) for one in part] if isinstance(part, (list, tuple)) else next(rest)
-
-    return fill(nest, iter(items))
+    rest = iter(items)
+    return [refilled(part, rest) for part in nest] if isinstance(nest, (list, tuple)) else next(rest)
 
 
 def step_results(returned: Any, kind: type, state_count: int) -> tuple[Any, Any]:

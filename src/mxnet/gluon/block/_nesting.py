@@ -1,6 +1,6 @@
 """Nested arguments and results, as a flat list and a description from which to build them again."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -15,33 +15,30 @@ ONE, NONE = 0, -1  # in a format; a larger number is a symbol with that many out
 def _flatten(args: Any, inout_str: str) -> tuple[list[Any], Any]:
     """The arrays, symbols and Nones in `args`, and its format, as `_in_format` and saved models spell it."""
     flat: list[Any] = []
-
-    def describe(value: Any) -> Any:
-        if isinstance(value, (list, tuple)):
-            return [describe(item) for item in value]
-        if value is not None and not isinstance(value, (NDArray, Symbol)):
-            raise ValueError(
-                f"each {inout_str} of a hybridized hybrid_forward must be an array, a symbol, None or a list of "
-                f"these, not {type(value).__name__}; give other values to the block's constructor"
-            )
-        flat.append(value)
-        if isinstance(value, Symbol) and len(value._heads) > 1:
-            return len(value._heads)
-        return NONE if value is None else ONE
-
-    return flat, describe(args)
+    return flat, _described(args, flat, inout_str)
 
 
-def _regroup(args: Sequence[Any], fmt: Any) -> Any:
+def _described(value: Any, flat: list[Any], inout_str: str) -> Any:
+    """No closure: one that calls itself is a cycle, which would hold the arrays until the next garbage collection."""
+    if isinstance(value, (list, tuple)):
+        return [_described(item, flat, inout_str) for item in value]
+    if value is not None and not isinstance(value, (NDArray, Symbol)):
+        raise ValueError(
+            f"each {inout_str} of a hybridized hybrid_forward must be an array, a symbol, None or a list of "
+            f"these, not {type(value).__name__}; give other values to the block's constructor"
+        )
+    flat.append(value)
+    if isinstance(value, Symbol) and len(value._heads) > 1:
+        return len(value._heads)
+    return NONE if value is None else ONE
+
+
+def _regroup(args: Iterable[Any], fmt: Any) -> Any:
     """The reverse of `_flatten`, given one item for each output of a symbol."""
     items = iter(args)
-
-    def build(part: Any) -> Any:
-        if isinstance(part, list):
-            return [build(inner) for inner in part]
-        return next(items) if part in (ONE, NONE) else [next(items) for _ in range(part)]
-
-    return build(fmt)
+    if isinstance(fmt, list):
+        return [_regroup(items, part) for part in fmt]
+    return next(items) if fmt in (ONE, NONE) else [next(items) for _ in range(fmt)]
 
 
 def without_nones(fmt: Any) -> Any:
