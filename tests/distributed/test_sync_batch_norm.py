@@ -92,6 +92,25 @@ def test_uneven_parts_train_like_the_whole_batch(schedule, hybrid):
         np.testing.assert_allclose(found, wanted, rtol=1e-4, atol=1e-5)
 
 
+@pytest.mark.parametrize("dtype", ["float16", "float64"])
+def test_a_gluon_2_block_shares_statistics_of_data_far_from_zero(dtype):
+    class Recorded(gluon.HybridBlock):
+        def __init__(self):
+            super().__init__()
+            self.norm = gluon.contrib.nn.SyncBatchNorm(in_channels=1, num_devices=2, epsilon=0)
+
+        def forward(self, x):
+            return self.norm(x) * 2
+
+    net, offset = Recorded(), 1000 if dtype == "float16" else 1e12
+    net.initialize(ctx=THREE[:2])
+    net.cast(dtype)
+    net.hybridize()
+    with autograd.record():
+        outputs = [net(nd.full((3, 1), offset + 2 * at, ctx, dtype)) for at, ctx in enumerate(THREE[:2])]
+    assert [output.asnumpy().ravel().tolist() for output in outputs] == [[-2] * 3, [2] * 3]
+
+
 def test_a_module_shares_statistics_among_its_contexts():
     def fitted(contexts):
         mx.random.seed(1)

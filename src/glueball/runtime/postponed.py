@@ -148,7 +148,7 @@ def run_ready() -> None:
                 for owner in task.writes:
                     if _writer.get(id(owner)) is task:
                         del _writer[id(owner)]
-                task.after.clear()
+                task.after, task.reads, task.writes = set(), [], []  # the tape may keep it, but not the activations
         if not tasks:
             _read.clear()
     except BaseException:
