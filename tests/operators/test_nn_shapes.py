@@ -150,3 +150,11 @@ def test_empty_inputs_pass_forwards_and_backwards(route, name, shapes, attrs, ex
         output.backward()
         assert output.shape == expected
         assert all(np.isfinite(x.grad.asnumpy()).all() for x in inputs)
+
+
+def test_pooling_takes_an_equal_pad_for_each_side_and_refuses_unequal_ones():
+    x = mx.nd.arange(16).reshape(1, 1, 4, 4)
+    pooled = mx.nd.Pooling(x, kernel=(3, 3), pad=(1, 1, 1, 1), pool_type="max")
+    assert pooled.asnumpy()[0, 0].tolist() == [[5, 6, 7, 7], [9, 10, 11, 11], [13, 14, 15, 15], [13, 14, 15, 15]]
+    with pytest.raises(mx.MXNetError, match="one value for each"):
+        mx.nd.Pooling(x, kernel=(3, 3), pad=(1, 1, 0, 0), pool_type="max")

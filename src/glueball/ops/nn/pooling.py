@@ -82,6 +82,8 @@ def pooling(
         reduce = {"max": p.reduce_max, "avg": p.mean}.get(pool_type, p.reduce_sum)
         pooled = reduce(x, range(2, x.ndim), keepdims=True)
     else:
+        if len(pad) == 2 * len(kernel) and len(set(pad)) == 1:  # one for each side, as GluonCV's DropBlock gives it
+            pad = pad[: len(kernel)]
         # MXNet's `same` asks for a pad of three zeros, whatever the kernel.
         declared = window_of(kernel, stride, (), pad if any(pad) else ())
         window = _extended(declared, x.shape[2:], pooling_convention)
