@@ -26,6 +26,14 @@ def simulator(tmp_path_factory):
     simulator = Simulator(tmp_path_factory.mktemp("kernels"))
     simulator.install(pytest.MonkeyPatch())  # for good: arrays and graphs outlive the last test
     yield simulator
+    simulator.compile_with_nvrtc()
+
+
+@pytest.fixture(autouse=True)
+def compiled_in_batches(simulator):
+    yield
+    if simulator is not None and len(simulator.uncompiled) >= 50:
+        simulator.compile_with_nvrtc()
 
 
 @pytest.fixture(autouse=True)

@@ -48,7 +48,9 @@ def test_cupy_has_each_name_and_takes_each_call(path):
 
 @functools.cache
 def headers():
-    wheels = [one for one in importlib.metadata.distributions() if re.match(r"nvidia.(cu(dnn|blas|da.runtime))", one.name)]
+    wheels = [
+        one for one in importlib.metadata.distributions() if re.match(r"nvidia.(cu(dnn|blas|da.runtime))", one.name)
+    ]
     names = r"(cudnn_(graph|ops|cnn)|cublas_api|library_types|driver_types)\.h"
     text = "".join(file.read_text() for wheel in wheels for file in wheel.files if re.fullmatch(names, file.name))
     assert "cudnnBackendExecute" in text and "cublasGemmEx" in text, "install the extra cuda13 or cuda12"

@@ -1,7 +1,7 @@
 """Every operator's record: values in each dtype, and gradients, against the CPU."""
 
-from operators.test_records import call, derivatives, draw, each, to_arrays, varying
 from support.cuda.comparing import check
+from support.record_calls import call, derivatives, draw, each, to_arrays, varying
 
 
 def usual_dtype(record):

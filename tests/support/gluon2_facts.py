@@ -20,7 +20,23 @@ from mxnet.gluon import metric, nn, rnn
 OUTPUT, INPUT = sys.argv[1], sys.argv[-1]
 
 OPTIMIZERS = [
-    *((name, {}) for name in "adabelief adadelta adagrad adam adamax adamw ftml ftrl lamb lans nadam nag".split()),
+    *(
+        (name, {})
+        for name in [
+            "adabelief",
+            "adadelta",
+            "adagrad",
+            "adam",
+            "adamax",
+            "adamw",
+            "ftml",
+            "ftrl",
+            "lamb",
+            "lans",
+            "nadam",
+            "nag",
+        ]
+    ),
     *((name, {"momentum": 0.5}) for name in ("dcasgd", "lars", "sgd", "signum")),
     ("rmsprop", {"rho": 0.5}),
     ("rmsprop", {"centered": True, "momentum": 0.5}),

@@ -1,7 +1,6 @@
 """Two GPUs on the host, below CuPy's bindings. NVRTC really compiles each kernel, and g++'s build of it runs."""
 
 import ctypes
-import functools
 import inspect
 import itertools
 import subprocess
@@ -14,6 +13,7 @@ from cupy.cuda import driver, runtime
 from glueball import backends
 from glueball.backends.cuda import memory, plain
 from glueball.backends.cuda.kernels import nvrtc
+from glueball.backends.cuda.kernels.nvrtc import compile_source
 from glueball.backends.cuda.libraries import cublas
 
 HERE = Path(__file__).parent
@@ -30,6 +30,7 @@ class Simulator:
     def __init__(self, folder):
         self.folder, self.numbers, self.is_dry = folder, itertools.count(1), False
         self.blocks, self.sources, self.objects = {}, {}, {}
+        self.uncompiled = []
         self.device, self.recording = 0, None
         self.launches = self.replays = 0
         self.threads = self.built((HERE / "threads.cpp").read_text(), "-O2", mode=ctypes.RTLD_GLOBAL)
@@ -51,17 +52,27 @@ class Simulator:
                     assert names == list(inspect.signature(method).parameters), name
                     patch.setattr(module, name, method)
         patch.setattr(backends, "survey", lambda: (2, "two are simulated"))
-        patch.setattr(nvrtc, "compile_source", functools.partial(self.compiled, nvrtc.compile_source))
+        patch.setattr(nvrtc, "compile_source", self.put_aside)
         patch.setattr(nvrtc, "disk_cache", SimpleNamespace(load=lambda key: None, store=lambda key, code: None))
         patch.setattr(cublas, "load", lambda name, signatures: self.blas(signatures))
         patch.setattr(plain, "FEWEST_ELEMENTS", float("inf"))
         patch.setattr(memory.cupy, "get_default_memory_pool", lambda: SimpleNamespace(free_all_blocks=lambda: None))
         patch.setenv("GLUEBALL_CUDNN", "0")
 
-    def compiled(self, compile_source, source, architecture):
-        for one in ARCHITECTURES:
-            assert compile_source(source, one).startswith(b"\x7fELF")
+    def put_aside(self, source, architecture):
+        self.uncompiled.append(source)
         return source.encode()
+
+    def compile_with_nvrtc(self):
+        """Many kernels to a program, which halves the time. Those that define macros cannot share one."""
+        plain = [source for source in self.uncompiled if "#define" not in source]
+        programs, self.uncompiled = [source for source in self.uncompiled if "#define" in source], []
+        for start in range(0, len(plain), 50):
+            joined = "".join(f"namespace n{at} {{ {one} }}" for at, one in enumerate(plain[start : start + 50]))
+            programs.append(joined.replace('extern "C" ', ""))
+        for program, architecture in itertools.product(programs, ARCHITECTURES):
+            code = compile_source(program, architecture)
+            assert code.startswith(b"\x7fELF") and code.count(b".text.") >= program.count("__global__")
 
     def kept(self, value):
         self.objects[number := next(self.numbers)] = value

@@ -45,19 +45,27 @@ def compile_source(source: str, architecture: int) -> bytes:
         nvrtc.destroyProgram(program)
 
 
-def _code_for(source: str, architecture: int) -> bytes:
-    key = hashlib.sha256(repr((_version()[0], architecture, OPTIONS, PRELUDE, source)).encode()).hexdigest()
-    code = disk_cache.load(key)
-    if code is None:
-        disk_cache.store(key, code := compile_source(source, architecture))
-    return code
+def _key(source: str, architecture: int) -> str:
+    return hashlib.sha256(repr((_version()[0], architecture, OPTIONS, PRELUDE, source)).encode()).hexdigest()
+
+
+def _codes_for(sources: Sequence[str], architecture: int) -> list[bytes]:
+    def compiled(source: str) -> bytes:
+        disk_cache.store(_key(source, architecture), code := compile_source(source, architecture))
+        return code
+
+    codes = {source: code for source in sources if (code := disk_cache.load(_key(source, architecture)))}
+    if new := [source for source in sources if source not in codes]:
+        codes[new[0]] = compiled(new[0])  # alone, since NVRTC's first call fails if another runs beside it
+        with ThreadPoolExecutor(os.cpu_count()) as threads:  # it works without the GIL
+            codes.update(zip(new[1:], threads.map(compiled, new[1:])))
+    return [codes[source] for source in sources]
 
 
 def functions_for(gpu: Gpu, sources: Sequence[str]) -> list[int]:
-    """The function `kernel` of each source. NVRTC works without the GIL, so a plan's new kernels share the cores."""
+    """The function `kernel` of each source."""
     if missing := [source for source in dict.fromkeys(sources) if (gpu, source) not in _functions]:
-        with ThreadPoolExecutor(min(len(missing), os.cpu_count() or 1)) as threads:
-            codes = list(threads.map(functools.partial(_code_for, architecture=gpu.architecture), missing))
+        codes = _codes_for(missing, gpu.architecture)
         with gpu:
             for source, code in zip(missing, codes):
                 _functions[gpu, source] = driver.moduleGetFunction(driver.moduleLoadData(code), "kernel")
