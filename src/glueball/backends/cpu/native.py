@@ -10,6 +10,8 @@ from glueball.core.extents import size_of
 from glueball.core.tensor import Origin
 
 WORK_PER_THREAD = 1 << 16  # the instructions that pay for calling on one more thread
+# A long launch is cut further, so that the others can take over from a thread that is slow or interrupted.
+WORK_PER_SPARE_SHARE, MOST_SHARES_PER_THREAD = 1 << 21, 8
 
 
 class NativeCall(NamedTuple):
@@ -25,5 +27,8 @@ class NativeCall(NamedTuple):
 
 def kernel_call(launch: KernelLaunch, threads: int) -> NativeCall:
     code, units = jit.load_kernel(launch.kernel), size_of(axis.extent for axis in launch.geometry.outer)
-    shares = max(1, min(threads, units, launch.work // WORK_PER_THREAD, MOST_SHARES))
+    shares = min(threads, launch.work // WORK_PER_THREAD)
+    if shares > 1:
+        shares *= max(1, min(MOST_SHARES_PER_THREAD, launch.work // (shares * WORK_PER_SPARE_SHARE)))
+    shares = max(1, min(shares, units, MOST_SHARES))
     return NativeCall(code.addresses["kernel"], argument_table(launch), units, shares, code, origin=launch.origin)

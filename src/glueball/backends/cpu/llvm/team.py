@@ -12,7 +12,7 @@ MOST_SHARES = 256
 _SHARE_BITS = 16
 
 # A waiting thread offers its core to others after this many polls. The caller waits longer: it alone must go on.
-_HELPER_POLLS, _CALLER_POLLS = 1 << 6, 1 << 13
+_HELPER_POLLS, _CALLER_POLLS = 1 << 6, 1 << 15
 _POLLS_BEFORE_SLEEP = 1 << 15  # about a millisecond, which bridges the Python between the plans of a training step
 
 
@@ -148,6 +148,8 @@ poll:
   br i1 %new, label %work, label %idle
 work:
   call void @claim_shares(ptr %team, i64 %announced, i64 %number)
+  ; If another process wants this core, it gets it now, and not in the middle of a share that the caller waits for.
+  call void @wait(ptr %team, i64 0, i64 1)
   br label %poll
 idle:
   call void @wait(ptr %team, i64 %polls, i64 {_HELPER_POLLS})
