@@ -93,6 +93,26 @@ def test_exp_of_a_lane_does_not_depend_on_its_neighbours():
     np.testing.assert_array_equal(compiled(p.exp, x)[0][1::2], compiled(p.exp, mixed)[0][1::2])
 
 
+@pytest.mark.parametrize(
+    ("shape", "axes"),
+    [
+        ((8, 8), (1, 0)),
+        ((67, 131), (1, 0)),
+        ((3, 9, 5, 7), (0, 2, 3, 1)),
+        ((2, 10, 3, 65), (3, 2, 0, 1)),
+        ((7, 70), (1, 0)),
+    ],
+)
+def test_transposed_copies_keep_every_bit(shape, axes):
+    bits = np.random.randint(-(2**31), 2**31, shape).astype("int32")  # signalling NaNs among them
+    for function, want in (
+        (lambda x: p.transpose(x, axes), bits.transpose(axes)),
+        (lambda x: p.transpose(p.sliced(x, [slice(None, None, -1)]), axes), bits[::-1].transpose(axes)),
+        (lambda x: p.concatenate([p.transpose(x, axes)] * 2, 1), np.concatenate([bits.transpose(axes)] * 2, 1)),
+    ):
+        np.testing.assert_array_equal(compiled(function, bits.view("float32"))[0].view("int32"), want)
+
+
 def test_every_float16_converts_exactly_both_ways():
     halves = np.arange(2**16, dtype="uint16").view("float16")
     assert_as_interpreted(lambda x: p.cast(x, np.dtype("float32")), halves)

@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from glueball.backends.cpu.llvm import jit
+from glueball.backends.cpu.llvm import jit, transposition
 from glueball.backends.cpu.llvm.arguments import argument_table
 from glueball.backends.cpu.llvm.team import MOST_SHARES
 from glueball.compiler.plan import KernelLaunch
@@ -26,9 +26,13 @@ class NativeCall(NamedTuple):
 
 
 def kernel_call(launch: KernelLaunch, threads: int) -> NativeCall:
-    code, units = jit.load_kernel(launch.kernel), size_of(axis.extent for axis in launch.geometry.outer)
+    if turned := transposition.arguments_for(launch):
+        code, (words, units) = jit.load("transposition", transposition.source, ["kernel"]), turned
+    else:
+        code, words = jit.load_kernel(launch.kernel), argument_table(launch)
+        units = size_of(axis.extent for axis in launch.geometry.outer)
     shares = min(threads, launch.work // WORK_PER_THREAD)
     if shares > 1:
         shares *= max(1, min(MOST_SHARES_PER_THREAD, launch.work // (shares * WORK_PER_SPARE_SHARE)))
     shares = max(1, min(shares, units, MOST_SHARES))
-    return NativeCall(code.addresses["kernel"], argument_table(launch), units, shares, code, origin=launch.origin)
+    return NativeCall(code.addresses["kernel"], words, units, shares, code, origin=launch.origin)

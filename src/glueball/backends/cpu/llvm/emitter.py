@@ -94,9 +94,11 @@ class Emitter:
         arguments = [x, *(self.like(other, x) for other in others)]
         return self.call(f"llvm.{name}.{f'v{x.width}' if x.width else ''}{suffix}", arguments, x.element, x.width)
 
-    def shuffle(self, x: Value, lanes: Sequence[int]) -> Value:
+    def shuffle(self, x: Value, lanes: Sequence[int], further: Value | None = None) -> Value:
+        """The lanes of `further` are numbered after those of `x`."""
+        second = further or f"{x.type} poison"
         mask = ", ".join(f"i32 {lane}" for lane in lanes)
-        return self.value(f"shufflevector {x}, {x.type} poison, <{len(lanes)} x i32> <{mask}>", x.element, len(lanes))
+        return self.value(f"shufflevector {x}, {second}, <{len(lanes)} x i32> <{mask}>", x.element, len(lanes))
 
     def splat(self, x: Value, width: int) -> Value:
         if x.width == SCALAR:
