@@ -49,11 +49,11 @@ class LayerLayout(NamedTuple):
     def shapes(self, input_size: int) -> dict[str, tuple[int, ...]]:
         """By names such as "l0_i2h_weight", a layer and a direction at a time."""
         rows, output_size = len(_GATES[self.mode]) * self.hidden_size, self.projection_size or self.hidden_size
-        directions, shapes = "lr" if self.bidirectional else "l", {}
+        directions, shapes = "lr" if self.bidirectional else "l", dict[str, tuple[int, ...]]()
         for layer in range(self.num_layers):
             width = output_size * len(directions) if layer else input_size
-            parts = {"i2h_weight": (rows, width), "h2h_weight": (rows, output_size)}
-            parts |= {"i2h_bias": (rows,), "h2h_bias": (rows,)}  # type: ignore[dict-item]
+            parts: dict[str, tuple[int, ...]] = {"i2h_weight": (rows, width), "h2h_weight": (rows, output_size)}
+            parts |= {"i2h_bias": (rows,), "h2h_bias": (rows,)}
             if self.projection_size:
                 parts["h2r_weight"] = (self.projection_size, self.hidden_size)
             shapes |= {f"{direction}{layer}_{part}": parts[part] for direction in directions for part in parts}

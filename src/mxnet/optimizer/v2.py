@@ -5,7 +5,7 @@ The new ones are always offered. The others replace 1.9.1's under `MXNET_API=2`,
 
 import sys
 import types
-from typing import Any
+from typing import Any, ClassVar
 
 from glueball.ops.optimizers import formulas_v2 as formulas
 from mxnet.ndarray import NDArray
@@ -72,7 +72,7 @@ class SGD(_Stepped, v1.SGD):
 class NAG(_Stepped, v1.NAG):
     """Gradient descent with Nesterov's momentum."""
 
-    _formula = formulas.nag
+    _formula: ClassVar[Any] = formulas.nag
     _master_first = True
 
     def __init__(
@@ -98,7 +98,7 @@ class Signum(_Stepped, v1.Signum):
 class DCASGD(_Stepped, v1.DCASGD):
     """Asynchronous SGD that compensates for gradients taken at the previous weight."""
 
-    _formula = formulas.dcasgd
+    _formula: ClassVar[Any] = formulas.dcasgd
 
     def __init__(self, learning_rate: float = 0.1, momentum: float = 0.0, lamda: float = 0.04, **kwargs: Any) -> None:
         super().__init__(momentum, lamda, learning_rate=learning_rate, **kwargs)
@@ -138,7 +138,7 @@ class LARS(_Stepped, v1.LARS):
 class Adam(_Stepped, v1.Adam):
     """Adam. With `lazy_update`, a row-sparse gradient changes only the rows that it has."""
 
-    _formula = formulas.adam
+    _formula: ClassVar[Any] = formulas.adam
 
     def __init__(
         self, learning_rate: float = 0.001, beta1: float = 0.9, beta2: float = 0.999, epsilon: float = 1e-8,
@@ -169,21 +169,21 @@ class _AdamVariant(_Stepped, v1.Adam):
 class AdamW(_AdamVariant):
     """Adam, with the decay applied to the weight and not to the gradient."""
 
-    _formula = formulas.adamw
+    _formula: ClassVar[Any] = formulas.adamw
 
 
 @_published
 class AdaBelief(_AdamVariant):
     """Adam, dividing by how far the gradient strays from its running mean."""
 
-    _formula = formulas.adabelief
+    _formula: ClassVar[Any] = formulas.adabelief
 
 
 @_published
 class Adamax(_Stepped, v1.Adamax):
     """Adam with the gradient's decaying maximum in place of its root mean square."""
 
-    _formula = formulas.adamax
+    _formula: ClassVar[Any] = formulas.adamax
 
     def __init__(
         self, learning_rate: float = 0.002, beta1: float = 0.9, beta2: float = 0.999, epsilon: float = 1e-8,
@@ -201,7 +201,7 @@ class Adamax(_Stepped, v1.Adamax):
 class Nadam(_Stepped, v1.Nadam):
     """Adam with Nesterov's momentum."""
 
-    _formula = formulas.nadam
+    _formula: ClassVar[Any] = formulas.nadam
 
     def __init__(self, *args: float, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
@@ -212,7 +212,7 @@ class Nadam(_Stepped, v1.Nadam):
 class FTML(_Stepped, v1.FTML):
     """Follow the Moving Leader."""
 
-    _formula = formulas.ftml
+    _formula: ClassVar[Any] = formulas.ftml
 
     def __init__(
         self, learning_rate: float = 0.0025, beta1: float = 0.6, beta2: float = 0.999, epsilon: float = 1e-8,
@@ -235,7 +235,7 @@ class LAMB(_Stepped, v1.LAMB):
 class LANS(_Stepped, v1.LAMB):
     """`LAMB` on gradients scaled to length 1, with Nesterov's momentum."""
 
-    _formula = formulas.lans
+    _formula: ClassVar[Any] = formulas.lans
 
     def __init__(
         self, learning_rate: float = 0.001, beta1: float = 0.9, beta2: float = 0.999, epsilon: float = 1e-6,
@@ -253,7 +253,7 @@ class LANS(_Stepped, v1.LAMB):
 class AdaGrad(_Stepped, v1.AdaGrad):
     """Steps divided by the root of the summed squares of all gradients so far."""
 
-    _formula = formulas.adagrad
+    _formula: ClassVar[Any] = formulas.adagrad
 
     def __init__(self, learning_rate: float = 0.01, epsilon: float = 1e-6, **kwargs: Any) -> None:
         FusedOptimizer.__init__(self, learning_rate=learning_rate, **kwargs)
@@ -271,7 +271,7 @@ class RMSProp(_Stepped):
     If `centered`, it is the standard deviation, and steps have `momentum`. Weights stay within ±`clip_weights`.
     """
 
-    _formula = formulas.rmsprop
+    _formula: ClassVar[Any] = formulas.rmsprop
 
     def __init__(
         self, learning_rate: float = 0.001, rho: float = 0.9, momentum: float = 0.9, epsilon: float = 1e-8,
@@ -295,7 +295,7 @@ class RMSProp(_Stepped):
 class AdaDelta(_Stepped, v1.AdaDelta):
     """Steps sized by the ratio of past steps to past gradients, times the learning rate."""
 
-    _formula = formulas.adadelta
+    _formula: ClassVar[Any] = formulas.adadelta
 
     def __init__(self, learning_rate: float = 1.0, rho: float = 0.9, epsilon: float = 1e-6, **kwargs: Any) -> None:
         super().__init__(rho, epsilon, learning_rate=learning_rate, **kwargs)

@@ -43,7 +43,7 @@ class Pad:
         dtype = np.result_type(*([sample for sample in samples if sample.size] or samples))  # [] would make floats
         batch = np.full((len(samples), *shape), self._value, self._dtype or dtype)
         for index, sample in enumerate(samples):
-            batch[(index, *map(slice, sample.shape))] = sample
+            batch[index, ...][tuple(map(slice, sample.shape))] = sample
         return default_array(batch, dtype=batch.dtype)
 
 

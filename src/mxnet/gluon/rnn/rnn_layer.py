@@ -78,6 +78,7 @@ class _RNNLayer(HybridBlock):
             "h2r_weight": h2r_weight_initializer,
         }
         parts = self._parts
+        declared: dict[str, tuple[tuple[int, ...], Any]]
         if API_2:
             init = RNNFused(*parts, **{f"{part}_initializer": init for part, init in initializers.items()})
             declared = {"rnn_param": ((input_size and parts.length(input_size),), init)}
