@@ -5,6 +5,7 @@ import random
 import numpy as np
 import pytest
 
+import glueball
 import mxnet as mx
 from glueball.backends.cpu.routines import winograd
 from support.blocks import run_on
@@ -67,6 +68,32 @@ def test_products_of_transposed_sliced_and_broadcast_factors(seed):
         )
 
     assert_routes_agree(product, *[[shape[axis] for axis in order] for shape, order in zip(shapes, orders)])
+
+
+@pytest.mark.parametrize("axis", range(4))
+def test_calls_write_straight_into_what_joins_or_pads_them(axis):
+    def branches(F, x, w):
+        wide = F.Convolution(x, w, kernel=(3, 3), pad=(1, 1), num_filter=16, no_bias=True)
+        pooled = F.Pooling(wide, kernel=(3, 3), pad=(1, 1), pool_type="max")
+        again = F.Convolution(wide, w, kernel=(3, 3), pad=(1, 1), num_filter=16, no_bias=True) + x
+        twice = F.Pooling(x, kernel=(3, 3), pad=(1, 1), pool_type="sum")
+        joined = F.concat(F.concat(pooled, again, dim=axis), wide, twice, twice, dim=axis)
+        return F.Pooling(joined, kernel=(2, 2), pool_type="sum")
+
+    assert_routes_agree(branches, (2, 16, 5, 6), (16, 16, 3, 3))
+
+
+def test_a_joined_result_is_not_copied():
+    net = mx.gluon.contrib.nn.HybridConcurrent(axis=1)
+    net.add(mx.gluon.nn.Conv2D(16, 1), mx.gluon.nn.Conv2D(24, 1))
+    whole = mx.gluon.nn.HybridSequential()
+    whole.add(net, mx.gluon.nn.Conv2D(8, 3, padding=1), mx.gluon.nn.GlobalAvgPool2D())
+    whole.initialize()
+    steps = glueball.explain(whole, mx.nd.ones((2, 3, 32, 32))).steps
+    assert [step.kind for step in steps] == ["library", "library", "fused", "library", "fused"]  # the padding's zeros
+    whole = mx.gluon.nn.HybridSequential()
+    whole.add(net, mx.gluon.nn.GlobalAvgPool2D())
+    assert len(str(glueball.explain(whole, mx.nd.ones((2, 3, 32, 32)))).splitlines()) == 4  # a heading and three steps
 
 
 @pytest.mark.parametrize("value", [np.nan, np.inf, -np.inf, -1.0, 1e-30])

@@ -18,7 +18,7 @@ def describe(steps: Sequence[Step], layout: Layout, refusals: Mapping[tuple[Tens
         covered = []
         for node in step.nodes:
             for source in node.inputs:
-                producer = step_of.get(layout.places[source].root)
+                producer = step_of.get(source) or step_of.get(layout.places[source].root)
                 if producer is not None and producer is not step and producer not in step.refusals:
                     step.refusals[producer] = refusals.get((source, node)) or _never_fused(producer, step, source)
                 while source.kind is Kind.VIEW and source not in claimed:

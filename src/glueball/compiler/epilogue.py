@@ -1,4 +1,4 @@
-"""Library calls take on what follows them: a scale per channel, a bias, a residual and a ReLU."""
+"""Library calls take on what follows them: a scale per channel, a bias, a residual, a ReLU and its ceiling."""
 
 import math
 from collections.abc import Collection
@@ -58,20 +58,17 @@ class _Call(NamedTuple):
         return node
 
 
-def attach_epilogues(graph: Graph, fixed: Collection[Tensor], target: Target, is_generated: bool = False) -> Graph:
-    """`fixed` are the tensors that rarely change. Only then is scaling the weights cheaper than scaling the result.
-
-    Code that `is_generated`, unlike a library's, can also clip, and has epilogues on transposed convolutions.
-    """
+def attach_epilogues(graph: Graph, fixed: Collection[Tensor], target: Target) -> Graph:
+    """`fixed` are the tensors that rarely change. Only then is scaling the weights cheaper than scaling the result."""
     open_calls: dict[Tensor, _Call] = {}  # by their node in the old graph, if nothing else reads it
 
     def rule(node: Tensor, inputs: list[Tensor]) -> Tensor | None:
         call = None
-        if target.has_library_call(node) and _takes_epilogue(node, is_generated):
+        if target.has_library_call(node) and _takes_epilogue(node):
             call = _Call(node.with_inputs(inputs), inputs[1], node.inputs[1] in fixed)
         elif node.primitive is e.relu and node.inputs[0] in open_calls:
             call = open_calls[node.inputs[0]]._replace(relu=True)
-        elif is_generated and node.primitive in (e.maximum, e.minimum) and node.inputs[0] in open_calls:
+        elif node.primitive in (e.maximum, e.minimum) and node.inputs[0] in open_calls:
             call = _clip(open_calls[node.inputs[0]], node)
         elif node.primitive in (e.add, e.subtract, e.multiply) and node.inputs[0] is not node.inputs[1]:
             # Of two calls, the later takes the sum: the other's result is ready by then.
@@ -91,9 +88,9 @@ def attach_epilogues(graph: Graph, fixed: Collection[Tensor], target: Target, is
     return graph.rewrite(rule)
 
 
-def _takes_epilogue(node: Tensor, is_generated: bool) -> bool:
+def _takes_epilogue(node: Tensor) -> bool:
     if node.primitive is CONVOLUTION_DATA_GRADIENT:
-        return is_generated and node.params["groups"] == 1
+        return node.params["groups"] == 1
     return node.primitive in (CONVOLUTION, MATMUL)
 
 

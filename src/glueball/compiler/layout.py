@@ -4,7 +4,8 @@ Libraries state their needs, element-wise nodes follow their operands, and so ch
 convolutions through a whole network without a transpose.
 """
 
-from collections.abc import Mapping
+import itertools
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +20,7 @@ from glueball.compiler.strides import (
     normalized,
     order_of,
     row_major,
+    through_region,
     through_view,
 )
 from glueball.compiler.target import Target
@@ -56,6 +58,27 @@ class Layout:
         taken: set[Tensor] = set()
         outputs = [self._as_output(x, index < len(public), taken) for index, x in enumerate(placed.outputs)]
         self.graph = Graph(graph.inputs, outputs)
+        for node in reversed(self.graph.nodes):
+            for part, corner in self._parts_of(node):
+                self._place_within(node, part, corner)
+
+    def _parts_of(self, node: Tensor) -> Iterable[tuple[Tensor, Sequence[int]]]:
+        """What a node only joins or pads, each with the index of its first element."""
+        if node.primitive is CONCATENATE:
+            axis = node.params["axis"]
+            starts = itertools.accumulate((part.shape[axis] for part in node.inputs), initial=0)
+            return [(part, (0,) * axis + (start,)) for part, start in zip(node.inputs, starts)]
+        if node.primitive is OVERWRITE and not any(self.places[node.inputs[0]].strides):
+            return [(node.inputs[1], node.params["starts"])] if set(node.params["steps"]) == {1} else []
+        return []
+
+    def _place_within(self, whole: Tensor, part: Tensor, corner: Sequence[int]) -> None:
+        """Have `part` written where it is wanted, if its innermost axis stays dense."""
+        root, offset, strides = self.places[whole]
+        can_move = part.params.get("fills_regions") or part.primitive is CONCATENATE
+        is_private = can_move and self.graph.readers[part] == [whole] and whole.inputs.count(part) == 1
+        if is_private and strides[self.loop_orders[part][-1]] == 1:
+            self.places[part] = Place(root, *through_region(offset, strides, corner, part.shape, (1,) * part.ndim))
 
     def _store(self, node: Tensor, order: Order, loop_order: Order | None = None) -> Tensor:
         self.places[node] = Place(node, 0, dense_strides(node.shape, order))

@@ -39,15 +39,21 @@ def _copy_into(
 ) -> Launch:
     """Copy `source` into a region of `node`."""
     whole = storage.view(node)
-    offset, strides = through_region(0, whole.strides, starts, source.shape, steps or (1,) * node.ndim)
+    offset, strides = through_region(whole.offset, whole.strides, starts, source.shape, steps or (1,) * node.ndim)
     region = whole._replace(shape=source.shape, strides=strides, offset=offset)
     return copy_launch(source, region, storage.layout.loop_orders[node], storage.tiling, node.origin)
+
+
+def _lies_within(node: Tensor, part: Tensor, storage: Storage) -> bool:
+    """Whether the layout has had `part` written in its place."""
+    return storage.layout.places[part].root is storage.layout.places[node].root
 
 
 def _concatenate(node: Tensor, storage: Storage) -> list[Launch]:
     axis = node.params["axis"]
     starts = itertools.accumulate((part.shape[axis] for part in node.inputs), initial=0)
     placed = [(part, (0,) * axis + (start,)) for part, start in zip(node.inputs, starts) if part.size]
+    placed = [(part, corner) for part, corner in placed if not _lies_within(node, part, storage)]
     return [_copy_into(node, storage, storage.view(part), corner) for part, corner in placed]
 
 
@@ -64,6 +70,8 @@ def _overwrite(node: Tensor, storage: Storage) -> list[Launch]:
                 if low < high:
                     slab = base._replace(shape=(*patch.shape[:axis], high - low, *node.shape[axis + 1 :]))
                     launches.append(_copy_into(node, storage, slab, (*starts[:axis], low)))
+    if _lies_within(node, node.inputs[1], storage):
+        return launches
     return [*launches, _copy_into(node, storage, patch, starts, steps)]
 
 

@@ -38,7 +38,7 @@ class CpuTarget:
         if any(map(has_routine, graph.nodes)):
             graph = unmerge_batches(transpose_products(graph))
             graph = reduce_vector_products(graph, fixed_tensors(graph, stable))
-            graph = attach_epilogues(graph, fixed_tensors(graph, stable), self, is_generated=True)
+            graph = attach_epilogues(graph, fixed_tensors(graph, stable), self)
             graph = assign_routines(graph, fixed_tensors(graph, stable))
         return prepare_loops(graph, self)
 

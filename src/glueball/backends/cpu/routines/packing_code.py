@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from glueball.backends.cpu.llvm.emitter import Value
 from glueball.backends.cpu.routines.writer import FLOAT, WORD, Function, Word
 
+STEPS_AHEAD = 8  # of the one that is copied, for fetching
 GROUP = 8  # lanes that are copied together
 
 
@@ -89,9 +90,11 @@ def pack(padding: int) -> Function:
     for start, stop, together in ((0, fours, 4), (fours, depth, 1)):
         for k in f.steps(start, stop, together):
             sources = [steps[k + more] for more in range(together)]
+            later = [steps[(k + STEPS_AHEAD + more).at_most(depth - 1)] for more in range(together)]
             for lane in f.steps(0, whole, GROUP):
                 source, target = lanes[lane], home(lane) + k * pitch
                 for more, step in enumerate(sources):
+                    f.prefetch(source, later[more])
                     f.write(f.read(source, GROUP, step), target, pitch * more)
 
     transposed = f.either(grain.equals(int(Grain.DEPTH)), fours, 0)

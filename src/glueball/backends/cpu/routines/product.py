@@ -19,7 +19,7 @@ from glueball.backends.cpu.routines.product_code import (
     Part,
     panel_width,
 )
-from glueball.backends.cpu.routines.routine import Routine
+from glueball.backends.cpu.routines.routine import SHARES_PER_THREAD, Routine
 from glueball.backends.cpu.routines.tables import (
     ALIGNMENT,
     Axes,
@@ -44,6 +44,8 @@ BLOCK = 1 << 15  # elements; two blocks and a stream of rows fit a second-level 
 FEW_CHANNELS = 8  # up to here, an image's planes are read where they are
 # Costs in multiplications.
 WORK_PER_THREAD = 1 << 17
+WORK_PER_SHARE = 1 << 21
+NEXT_TO_NOTHING = 1.03
 READING_COST = 4  # for each element of a factor that a thread reads in order
 PACKING_COST = 8
 MATRIX_COST = 4096  # for starting on one matrix of a batch
@@ -114,9 +116,18 @@ def _division(batch: int, rows: int, depth: int, columns: int, costs: tuple[int,
         one_matrix = (depth + 8) * (height * width + height * costs[0] + width * costs[1]) + MATRIX_COST
         return parts_of(batch, pieces[0]) * one_matrix
 
-    threads = max(1, min(threads, time([1, 1, 1]) // WORK_PER_THREAD, MOST_SHARES))
-    choices = ([a, b, threads // (a * b)] for a in range(threads, 0, -1) for b in range(threads // a, 0, -1))
-    return min(choices, key=time)
+    def best_of(shares: int) -> list[int]:
+        choices = ([a, b, shares // (a * b)] for a in range(shares, 0, -1) for b in range(shares // a, 0, -1))
+        return min(choices, key=time)
+
+    alone = time([1, 1, 1])
+    threads = max(1, min(threads, alone // WORK_PER_THREAD, MOST_SHARES))
+    even = best_of(threads)
+    # Cores differ in speed, so where it costs next to nothing, the quicker ones get spare shares to take.
+    for each in range(min(SHARES_PER_THREAD, alone // threads // WORK_PER_SHARE, MOST_SHARES // threads), 1, -1):
+        if threads > 1 and each * time(finer := best_of(each * threads)) <= NEXT_TO_NOTHING * time(even):
+            return finer
+    return even
 
 
 class _Layout(NamedTuple):
@@ -132,8 +143,12 @@ def _layout(contraction: Contraction, left: Strides | None, right: Strides | Non
     side, panel = contraction.right, host_panel()
     batch, depth, columns = map(extent_of, (side.batch, side.depth, side.lanes))
     rows, block_depth = extent_of(contraction.left.lanes), block_depth_for(depth)
-    # Read in place, such a left factor would take a cache line for each element, again for each panel.
-    copies_left = left is not None and abs(_axes(contraction.left.depth, left)[0][1]) >= CACHE_LINE and columns > panel
+    # Read in place, such a left factor would take a cache line for each element, again for each panel and strip.
+    copies_left = (
+        left is not None
+        and abs(_axes(contraction.left.depth, left)[0][1]) >= CACHE_LINE
+        and (columns > panel or rows > 2 * GROUP)
+    )
     costs = (PACKING_COST if copies_left else READING_COST, READING_COST if right is None else PACKING_COST)
     pieces = _division(batch, rows, depth, columns, costs, threads)
     cuts = list(map(_cuts, (batch, rows, columns), pieces, (1, GROUP if copies_left else 1, panel)))

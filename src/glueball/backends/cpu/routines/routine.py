@@ -12,13 +12,22 @@ from glueball.compiler.plan import LibraryLaunch
 from glueball.compiler.strides import Order, Strides, row_major
 from glueball.core import primitives as p
 from glueball.core.extents import Shape
+from glueball.core.primitives.convolution import CONVOLUTION_WEIGHT_GRADIENT
 from glueball.core.tensor import Tensor
+
+
+SHARES_PER_THREAD = 8
 
 
 class Routine(abc.ABC):
     def node(self, model: Tensor, inputs: Sequence[Tensor], shape: Shape | None = None, **params: Any) -> Tensor:
         """A node that this routine runs. It keeps the primitive of `model`, by which users know it."""
-        params = model.params | params | {"routine": self}
+        # Only a result's innermost axis has to be dense, unless it is a weight's gradient.
+        params = (
+            model.params
+            | params
+            | {"routine": self, "fills_regions": model.primitive is not CONVOLUTION_WEIGHT_GRADIENT}
+        )
         return Tensor(model.primitive, tuple(inputs), params, model.shape if shape is None else shape, model.dtype)
 
     @abc.abstractmethod
@@ -37,7 +46,7 @@ class Routine(abc.ABC):
 
 def shares_for(units: int, work: int, threads: int) -> int:
     """`work` is in instructions."""
-    return max(1, min(threads, units, work // WORK_PER_THREAD, MOST_SHARES))
+    return max(1, min(threads * SHARES_PER_THREAD if threads > 1 else 1, units, work // WORK_PER_THREAD, MOST_SHARES))
 
 
 def native_call(code: jit.Code, words: list[int], units: int, work: int, threads: int) -> NativeCall:

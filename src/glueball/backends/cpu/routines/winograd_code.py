@@ -17,6 +17,10 @@ from glueball.backends.cpu.routines.writer import FLOAT, Function, Registers, Wo
 from glueball.compiler.winograd import POINTS, transforms
 
 
+FILTER_ROWS = 64  # in one unit of work
+ROWS_AHEAD = 8  # of the one that is transformed, for fetching
+
+
 class Transform(enum.Enum):
     DATA = "data_to_points"
     RESULT = "points_to_result"
@@ -63,24 +67,43 @@ class Job(NamedTuple):
     mirrors: Any = 0
 
 
+def _combined(f: Function, row: Sequence[float], values: Sequence[Value]) -> Value:
+    (factor, total), *others = sorted((term for term in zip(row, values) if term[0]), key=lambda term: term[0] != 1)
+    total = total if factor == 1 else f.binary("fmul", total, factor)
+    for factor, value in others:
+        is_sign = abs(factor) == 1
+        total = (
+            f.binary("fadd" if factor > 0 else "fsub", total, value)
+            if is_sign
+            else f.multiply_add(value, factor, total)
+        )
+    return total
+
+
+def _applied(f: Function, matrix: np.ndarray, values: Sequence[Value]) -> list[Value]:
+    """`matrix @ values`. Between 0 and infinity, points come in pairs ±a, which share their even and odd parts."""
+    if len(matrix) < len(values):  # from the points
+        matrix, values = matrix.copy(), list(values)
+        for plus in range(1, len(values) - 1, 2):
+            pair = slice(plus, plus + 2)
+            values[pair] = [f.binary(opcode, *values[pair]) for opcode in ("fadd", "fsub")]
+            matrix[:, pair] = matrix[:, pair] @ [[0.5, 0.5], [0.5, -0.5]]
+        return [_combined(f, row, values) for row in matrix]
+    results = [_combined(f, matrix[0], values)]
+    for plus, minus in zip(matrix[1:-1:2], matrix[2:-1:2]):
+        even, odd = (plus + minus) / 2, (plus - minus) / 2
+        scale = odd[odd != 0][-1]
+        parts = _combined(f, even, values), _combined(f, odd / scale, values)
+        results += [_combined(f, (1, sign * scale), parts) for sign in (1, -1)]
+    return [*results, _combined(f, matrix[-1], values)]
+
+
 def _transformed(f: Function, matrix: np.ndarray, read: Callable[[int], Value]) -> Iterator[tuple[int, Value]]:
     """The elements of the result, each with its position. Positions count along the rows of a square."""
-
-    def combined(row: Sequence[float], values: Sequence[Value]) -> Value:
-        (factor, total), *others = sorted((term for term in zip(row, values) if term[0]), key=lambda term: term[0] != 1)
-        total = total if factor == 1 else f.binary("fmul", total, factor)
-        for factor, value in others:
-            total = f.binary("fadd", total, value) if factor == 1 else f.multiply_add(value, factor, total)
-        return total
-
     high, wide = matrix.shape
-    halfway = []
-    for across in range(wide):
-        column = [read(down * wide + across) for down in range(wide)]
-        halfway.append([combined(row, column) for row in matrix.tolist()])
+    halfway = [_applied(f, matrix, [read(down * wide + across) for down in range(wide)]) for across in range(wide)]
     for down, line in enumerate(zip(*halfway)):
-        for across, row in enumerate(matrix.tolist()):
-            yield down * high + across, combined(row, line)
+        yield from enumerate(_applied(f, matrix, line), down * high)
 
 
 def _table_of_points(f: Function, job: Job, count: int) -> Word:
@@ -142,21 +165,25 @@ def _write_tile(
 
 
 def _filters(tile: int, panel: int) -> Function:
-    """From filters to panels, as the product reads them. A unit of work is one panel's width of columns."""
+    """From filters to panels, as the product reads them. A unit of work is `FILTER_ROWS` of one panel."""
     f = Function(f"transform_{tile}", 4)
     table, frame, begin, end = f.parameters
     job = f.record(Job, table)
     count = (tile + 2) ** 2
     offsets, columns = _table_of_points(f, job, count), f.local(panel)
     filters, points = frame[job.array_slot] + job.array, frame[job.points_slot] + job.points
-    for first in f.steps(begin * panel, end * panel, panel):
+    bands = (job.rows + FILTER_ROWS - 1) // FILTER_ROWS
+    for unit in f.steps(begin, end):
+        first, top = unit // bands * panel, unit % bands * FILTER_ROWS
         for lane in f.steps(0, panel):
             columns[lane] = filters + (first + lane).at_most(job.columns - 1) * job.column_step
-        for row in f.steps(0, job.rows):
+        for row in f.steps(top, job.rows.at_most(top + FILTER_ROWS)):
             within, step = row % job.block_depth, row * job.row_step
             home = (row - within) * ((job.columns + panel - 1) & -panel) + first * job.block_depth + within * panel
             for lane in f.steps(0, panel, GROUP):
                 sources, at = [columns[lane + more] for more in range(GROUP)], points + (home + lane) * FLOAT
+                for source in sources:
+                    f.prefetch(source, step + job.row_step * ROWS_AHEAD)
                 taps = [*read_transposed(f, sources, step), *read_transposed(f, sources, step + 4 * FLOAT)]
                 taps.append(read_transposed(f, sources, step + 5 * FLOAT)[-1])
                 taps = f.changed_if(job.mirrors.differs(0), taps, taps[::-1].copy)

@@ -7,7 +7,7 @@ from glueball.backends.cpu.routines import winograd_code
 from glueball.backends.cpu.routines.product import block_depth_for, host_panel
 from glueball.backends.cpu.routines.routine import native_call, shares_for
 from glueball.backends.cpu.routines.tables import Table, address, parts_of
-from glueball.backends.cpu.routines.winograd_code import Job, Transform
+from glueball.backends.cpu.routines.winograd_code import FILTER_ROWS, Job, Transform
 from glueball.backends.cpu.routines.writer import FLOAT, compiled, host_registers
 from glueball.compiler.epilogue import Epilogue
 from glueball.compiler.plan import View
@@ -24,7 +24,7 @@ class Tiles(NamedTuple):
 
 
 class Transforms(NamedTuple):
-    """`spare` has room for one pixel for each thread."""
+    """`spare` has room for one pixel for each share."""
 
     tile: int
     threads: int
@@ -70,7 +70,8 @@ class Transforms(NamedTuple):
             block_depth=block_depth_for(filters.shape[row]),
             mirrors=mirrors,
         )
-        return self._call(Transform.FILTERS, list(head), parts_of(head.columns, host_panel()), panels)
+        units = parts_of(head.columns, host_panel()) * parts_of(head.rows, FILTER_ROWS)
+        return self._call(Transform.FILTERS, list(head), units, panels)
 
     def filter_gradient(self, points: View, filters: View) -> NativeCall:
         head = self._head(filters, points, filters.shape[1])
