@@ -19,11 +19,10 @@ run: .venv/examples.installed
 test: .venv/dev.installed
 	$(PYTEST)
 
-# The suite again: everything compiled, everything interpreted, and without oneDNN.
+# The suite again: everything compiled, and everything interpreted.
 test-routes: .venv/dev.installed
 	GLUEBALL_COMPILE=always $(PYTEST) --ignore tests/operators/test_records.py --ignore tests/compiler --ignore tests/test_example.py
 	GLUEBALL_COMPILE=never $(PYTEST) --ignore tests/operators/test_records.py --ignore tests/compiler --ignore tests/test_example.py
-	GLUEBALL_DNNL=off $(PYTEST) tests/compiler tests/runtime tests/gluon tests/test_example.py
 
 # The CUDA back end: on a GPU if there is one, and else compiled by NVRTC and run on the host, which needs g++.
 test-cuda: .venv/dev.installed .venv/$(CUDA).installed

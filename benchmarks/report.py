@@ -69,8 +69,6 @@ def speed_targets(usual: Figures) -> Iterator[list[str]]:
     yield at_least("The least of them", 0.95, *extreme(min, over_others))
     yield at_most("Imperative dispatch, of PyTorch's time", 2, 1 / speed_up(usual["dispatch"], ["torch"]))
     yield at_least("Imperative ResNet-18 training over MXNet", 1, speed_up(usual["resnet18_imperative"], MXNETS))
-    portable = {name: speed_up(seconds, ["portable"]) for name, seconds in usual.items()}
-    yield at_most("Without oneDNN, of the time with it, at worst", 2, *extreme(max, portable))
 
 
 def targets(results: dict[str, Any]) -> str:

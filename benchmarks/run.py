@@ -20,7 +20,7 @@ from sides import SIDES, Setup, agreeing_workers, time_in_turn
 
 PARTS = {"usual": USUAL, "odd": ODD, "data": DATA}
 # Even from its cache, torch.compile takes longer to start than the others take to finish. --sides brings it back.
-LEFT_OUT = {"odd": ("portable", "compile")}
+LEFT_OUT = {"odd": ("compile",)}
 
 
 def compare(setup: Setup, workload: str, sides: list[str], sizes: dict[str, Any]) -> dict[str, float]:

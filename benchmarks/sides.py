@@ -33,12 +33,10 @@ class Side(NamedTuple):
     module: str
     programs: frozenset[str]
     arguments: dict[str, Any] = {}
-    variables: dict[str, str] = {}
 
 
 SIDES = {
     "glueball": Side("Glueball", "ours", "workloads", COMPUTING.union(DATA)),
-    "portable": Side("Glueball, no oneDNN", "ours", "workloads", COMPUTING, variables={"GLUEBALL_DNNL": "off"}),
     "mxnet": Side("MXNet", "reference", "workloads", COMPUTING.union(DATA)),
     "mkldnn": Side("MXNet, MKLDNN", "reference", "workloads", INFERENCE, {"backend": "MKLDNN"}),
     "torch": Side("PyTorch", "peers", "twins_torch", COMPUTING),
@@ -65,7 +63,7 @@ class Setup(NamedTuple):
             variables.pop("PYTHONPATH", None)
         caches = {"TORCHINDUCTOR_CACHE_DIR": "inductor", "JAX_COMPILATION_CACHE_DIR": "xla"}
         variables |= {name: str(self.cache.resolve() / folder) for name, folder in caches.items()}
-        return variables | {"JAX_PLATFORMS": "cpu", "TORCHINDUCTOR_COMPILE_THREADS": "1"} | side.variables
+        return variables | {"JAX_PLATFORMS": "cpu", "TORCHINDUCTOR_COMPILE_THREADS": "1"}
 
 
 class Worker:

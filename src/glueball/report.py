@@ -17,7 +17,7 @@ _COLUMN_WIDTH = 52
 
 @dataclass(frozen=True)
 class Step:
-    """Generated code ("fused"), a call of oneDNN ("library"), or NumPy or a user's Python ("host")."""
+    """A kernel ("fused"), a product, convolution or pooling ("library"), or NumPy or a user's Python ("host")."""
 
     kind: Literal["fused", "library", "host"]
     operators: list[str]  # as MXNet calls them, such as "Convolution"; one may be spread over several steps

@@ -168,16 +168,9 @@ def test_the_disk_cache_serves_other_processes_and_survives_damage(tmp_path):
     assert run_script(SCRIPT, GLUEBALL_CACHE=tmp_path / "file" / "unusable").stdout.split() == [digest, cold]
 
 
-def test_results_have_the_same_bits_on_any_number_of_threads_and_either_pool():
-    settings = [{"OMP_NUM_THREADS": 1}, {"OMP_NUM_THREADS": 3}, {"OMP_NUM_THREADS": 3, "GLUEBALL_DNNL": "off"}]
+def test_results_have_the_same_bits_on_any_number_of_threads():
+    settings = [{"OMP_NUM_THREADS": 1}, {"OMP_NUM_THREADS": 3}]
     assert len({run_script(SCRIPT, **one).stdout.split()[0] for one in settings}) == 1
-
-
-def test_a_library_that_fails_to_load_leads_to_the_portable_path_with_one_warning(tmp_path):
-    script = "import mxnet as mx; x = mx.nd.ones((4, 4)); print(mx.nd.dot(mx.nd.dot(x, x), x[:, :2]).sum().asscalar())"
-    done = run_script(script, GLUEBALL_DNNL=tmp_path / "missing.so")
-    assert done.stdout.strip() == "128.0"
-    assert done.stderr.count("oneDNN could not be loaded") == 1
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")

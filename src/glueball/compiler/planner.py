@@ -3,39 +3,19 @@
 from collections.abc import Mapping, Sequence
 
 from glueball.compiler import memory
-from glueball.compiler.depthwise import expand_depthwise
 from glueball.compiler.describe import describe
-from glueball.compiler.epilogue import attach_epilogues, transpose_products
 from glueball.compiler.fusion import Fusion
 from glueball.compiler.kernels import copy_launch
 from glueball.compiler.layout import Layout
-from glueball.compiler.motion import drop_empty, duplicate_cheap_values, hoist_views, sink_squeezes
+from glueball.compiler.motion import duplicate_cheap_values, hoist_views, sink_squeezes
 from glueball.compiler.plan import Plan, Step
-from glueball.compiler.split import fixed_tensors
 from glueball.compiler.steps import step_for
 from glueball.compiler.storage import Storage
 from glueball.compiler.strides import Strides, order_of
 from glueball.compiler.target import Target
-from glueball.compiler.winograd import expand_winograd
 from glueball.core.graph import Graph
 from glueball.core.primitives.indexing import GATHER
 from glueball.core.tensor import Kind, Tensor
-
-
-def choose_library_calls(graph: Graph, stable: Sequence[int], target: Target) -> Graph:
-    """The graph with each library call in its final form: epilogue attached, and weights packed by a node."""
-    graph = drop_empty(graph) if any(0 in node.shape for node in (*graph.inputs, *graph.nodes)) else graph
-    graph = expand_depthwise(graph)
-    graph = expand_winograd(graph, fixed_tensors(graph, stable))
-    if not any(map(target.has_library_call, graph.nodes)):
-        return graph
-    graph = transpose_products(graph)
-    graph = attach_epilogues(graph, fixed_tensors(graph, stable), target)
-    return graph.rewrite(
-        lambda node, inputs: (
-            target.with_packed_operands(node.with_inputs(inputs)) if target.has_library_call(node) else None
-        )
-    )
 
 
 def make_plan(

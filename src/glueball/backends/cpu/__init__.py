@@ -1,4 +1,4 @@
-"""The CPU back end: NumPy for tiny graphs; LLVM kernels and oneDNN for the rest."""
+"""The CPU back end: NumPy for tiny graphs; kernels and routines through LLVM for the rest."""
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from glueball.core.graph import Graph
 
 
 class _Cpu:
-    """LLVM and oneDNN load with the first graph that is compiled, not with `import mxnet`."""
+    """LLVM loads with the first graph that is compiled, not with `import mxnet`."""
 
     memory = CPU
     adopt = staticmethod(np.asarray)

@@ -5,7 +5,6 @@ from collections.abc import Hashable, Sequence
 from glueball.backends.cpu.llvm.arithmetic import rules_for
 from glueball.backends.cpu.loops import prepare_loops
 from glueball.backends.cpu.native import NativeCall
-from glueball.backends.cpu.onednn.library import library
 from glueball.backends.cpu.routines.selection import assign_routines, has_routine
 from glueball.backends.cpu.threads import threads
 from glueball.compiler.epilogue import attach_epilogues, transpose_products
@@ -28,7 +27,6 @@ class CpuTarget:
     has_library_call = staticmethod(has_routine)
 
     def __init__(self) -> None:
-        self.dnnl = library()
         self.threads = threads.count
         self.identity: Hashable = ("cpu", self.threads)
 

@@ -96,7 +96,7 @@ class HybridBlock(Block):
         if API_2 and isinstance(backend, bool):  # by position, Gluon 2 has only hints after `active`
             backend, clear = None, True
         if backend is not None:
-            raise MXNetError(f"there is no partitioning backend {backend!r}; hybridize() alone fuses and uses oneDNN")
+            raise MXNetError(f"there is no partitioning backend {backend!r}; hybridize() alone fuses and compiles")
         if kwargs:
             raise TypeError(f"hybridize: {some_of(kwargs)} would be options of a backend, but none is given")
         self._active = bool(active)

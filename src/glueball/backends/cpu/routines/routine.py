@@ -15,7 +15,6 @@ from glueball.core.extents import Shape
 from glueball.core.primitives.convolution import CONVOLUTION_WEIGHT_GRADIENT
 from glueball.core.tensor import Tensor
 
-
 SHARES_PER_THREAD = 8
 
 

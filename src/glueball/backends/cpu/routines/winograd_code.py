@@ -16,7 +16,6 @@ from glueball.backends.cpu.routines.product_code import panel_width
 from glueball.backends.cpu.routines.writer import FLOAT, Function, Registers, Word
 from glueball.compiler.winograd import POINTS, transforms
 
-
 FILTER_ROWS = 64  # in one unit of work
 ROWS_AHEAD = 8  # of the one that is transformed, for fetching
 
