@@ -205,3 +205,9 @@ def test_rows_fetched_before_recording_still_lead_to_their_parameter():
     product.backward()
     trainer.step(1)
     assert weight.row_sparse_data(mx.nd.arange(3)).asnumpy().tolist() == [[1], [1], [-3]]
+
+
+def test_a_random_csr_matrix_costs_only_what_it_stores():
+    matrix = mx.test_utils.rand_ndarray((1000, 10**9), "csr", density=1e-9)
+    matrix.check_format()
+    assert matrix.data.shape == (1000,)

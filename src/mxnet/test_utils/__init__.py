@@ -11,5 +11,6 @@ from mxnet.test_utils._graphs import *
 from mxnet.test_utils._matrices import *
 from mxnet.test_utils._samples import *
 from mxnet.test_utils._settings import *
+from mxnet.test_utils._sparse import *
 from mxnet.test_utils._training import *
 from mxnet.util import use_np, use_np_default_dtype

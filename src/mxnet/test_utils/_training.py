@@ -6,7 +6,7 @@ from typing import Any
 from mxnet import autograd
 from mxnet.io import DataIter
 from mxnet.test_utils._comparing import assert_almost_equal, compare_ndarray_tuple
-from mxnet.test_utils._samples import rand_ndarray
+from mxnet.test_utils._sparse import rand_ndarray
 
 __all__ = ["DummyIter", "check_gluon_hybridize_consistency", "compare_optimizer"]
 
