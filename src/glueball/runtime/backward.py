@@ -146,7 +146,8 @@ class _Sweep:
     def deliver(self) -> None:
         for entry in self.uses:
             if type(leaf := entry[0]) is Leaf:
-                leaf.fresh, gradient = True, self.totals.get(entry)
+                gradient: Any = self.totals.get(entry)
+                leaf.fresh = True
                 if gradient is leaf.gradient and (leaf.request == "write" or entry in self.summed):
                     leaf.gradient._touch()
                 else:

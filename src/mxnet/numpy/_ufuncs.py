@@ -8,7 +8,7 @@ from typing import Any
 import numpy as onp
 
 from glueball.ops import find_operator
-from glueball.runtime.dispatch import invoke, invoke_pair, prepare
+from glueball.runtime.dispatch import invoke_pair, invoke_with_number, prepare
 from glueball.runtime.state import state
 from mxnet.numpy._calls import (
     Operand,
@@ -89,7 +89,7 @@ def _binary(name: str, operator: str = "", number_first: str = "") -> Callable[.
             if type(x2) is cls:
                 return invoke_pair(array_call, x1, x2, cls)
             if type(x2) is float:
-                return invoke(float_call, (x1,), (onp.array(x2),), cls)[0]
+                return invoke_with_number(float_call, x1, x2, cls)
         if is_number(x2):
             if is_number(x1):
                 return _for_numbers(name, out, x1, x2)

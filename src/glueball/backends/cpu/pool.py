@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from glueball.core.dtypes import DType
+from glueball.core.dtypes import DType, uint8
 from glueball.core.errors import MXNetError
 
 SMALLEST_POOLED = 1 << 15
@@ -18,6 +18,7 @@ IDLE_LIMIT = int(os.environ.get("GLUEBALL_POOL_MB", 1024)) << 20
 
 # Only single appends and pops touch these, so threads and finalizers need no lock.
 _idle: dict[int, deque[tuple[np.ndarray, int]]] = {}
+_idle_arenas: deque[np.ndarray] = deque()
 _idle_bytes = 0
 
 
@@ -44,6 +45,7 @@ def release() -> None:
     """Give every idle block back to the system."""
     global _idle_bytes
     _idle.clear()
+    _idle_arenas.clear()
     _idle_bytes = 0
 
 
@@ -77,6 +79,32 @@ def _leased(size: int, shape: tuple[int, ...], typestr: str) -> np.ndarray:
     lease.block = block
     lease.__array_interface__ = {"shape": shape, "typestr": typestr, "data": (block[1], False), "version": 3}
     return np.asarray(lease)
+
+
+def take_arena(size: int) -> np.ndarray:
+    """At least `size` bytes, for the length of one call. Plans take turns with one block, which stays in the cache."""
+    global _idle_bytes
+    try:
+        arena = _idle_arenas.pop()
+        _idle_bytes -= arena.size
+        if arena.size >= size:
+            return arena
+        del arena
+    except IndexError:
+        pass
+    size = _size_class(max(size, SMALLEST_POOLED))
+    raw, address = _allocate(size, (size,), uint8)
+    return raw[address - raw.ctypes.data :]
+
+
+def give_back_arena(arena: np.ndarray) -> None:
+    """Nothing may refer to its memory any more."""
+    global _idle_bytes
+    if arena.size <= IDLE_LIMIT:
+        if _idle_bytes + arena.size > IDLE_LIMIT:
+            release()
+        _idle_bytes += arena.size
+        _idle_arenas.append(arena)
 
 
 def _allocate(size: int, shape: tuple[int, ...], dtype: DType) -> tuple[np.ndarray, int]:

@@ -57,13 +57,13 @@ class Runner:
         self._target, self._driver, self._compile_inner = target, driver(), compile_inner
         self._constants = plan.constants
         self._outputs = [(index, donated.get(index), _allocator(view)) for index, view in enumerate(plan.outputs)]
-        self._donors = [donor for _, donor, _ in self._outputs] if len(donated) == len(plan.outputs) else None
+        self._donors = [donated[index] for index in sorted(donated)] if len(donated) == len(plan.outputs) else None
         views = (view for launch in plan.launches for view in (*launch.reads, *launch.writes))
         self._used_slots = 1 + max((view.buffer.slot for view in views if view.buffer is not None), default=ARENA)
         self._room = Room(self._used_slots, plan.arena_size)
         self._calls: list[NativeCall] = []
         self._stages = list(map(self._stage, plan.steps))
-        self._allocate_arena = pool.allocator((self._room.arena_size,), uint8)
+        self._is_native = all(stage.on_host is None for stage in self._stages)
         self._blank_frame = bytes(8 * (FIRST_SLOT + self._room.slots))
         self._keep: list[Frame] = []
         self._table = self._as_table([word for call in self._calls for word in self._entry(call)])
@@ -84,15 +84,20 @@ class Runner:
                 inputs[donor] if donor is not None else given[index] if index in given else allocate()
                 for index, donor, allocate in self._outputs
             ]
-        slots, frame = (self._allocate_arena(), self._constants, *inputs, *outputs), Frame("q", self._blank_frame)
+        # A host step may be a user's code, and keep a view of the arena.
+        size = self._room.arena_size
+        arena = pool.take_arena(size) if self._is_native else pool.empty((size,), uint8)
+        slots, frame = (arena, self._constants, *inputs, *outputs), Frame("q", self._blank_frame)
         if not self._driver.resolve(frame.buffer_info()[0], slots, self._used_slots, np.ndarray):
             plain = {index: np.asarray(array) for index, array in (destinations or {}).items()}
             return self(list(map(np.asarray, inputs)), plain)
         if watch.observer is not None:
             self._run_observed(frame, slots, watch.observer)
-            return outputs
-        for action in self._actions:
-            action(frame, slots)
+        else:
+            for action in self._actions:
+                action(frame, slots)
+        if self._is_native:
+            pool.give_back_arena(arena)
         return outputs
 
     def _run_observed(
