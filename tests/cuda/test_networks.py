@@ -206,3 +206,19 @@ def test_the_benchmarks_kernels_compile(name, simulator, monkeypatch):
         launches = simulator.launches
         step()
     assert simulator.launches > launches
+
+
+@pytest.mark.parametrize("rows", [50, pytest.param(100_000, marks=pytest.mark.hardware)])
+def test_a_sparse_embedding_trains(rows):
+    def compute():
+        table = nn.Embedding(rows, 8, sparse_grad=True)
+        table.initialize()
+        trainer = gluon.Trainer(table.collect_params(), "adam")
+        for tokens in ([3, 7, 3], [7, 49, 0]):
+            with mx.autograd.record():
+                loss = table(nd.array(tokens)) ** 2
+            loss.backward()
+            trainer.step(1)
+        return [table.weight.data(), nd.dot(nd.array([[0, 2], [1, 0]]).tostype("csr"), loss[:2])]
+
+    check(compute)

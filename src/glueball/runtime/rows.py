@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from glueball.backends import CPU
 from glueball.backends.cpu.sparse import csr_product, read_rows, write_rows
 from glueball.core.dtypes import int64
 from glueball.runtime.array import Array, SparseRows
@@ -93,15 +94,20 @@ def densified(gradient: SparseRows) -> Array:
 
 def take_rows(table: Any, rows: np.ndarray) -> np.ndarray:
     """A copy of those rows of a dense or row-sparse table, in host memory."""
-    return table._rows_at(rows) if table._stype == "row_sparse" else read_rows(host(table), rows)
+    if table._stype == "row_sparse":
+        return table._rows_at(rows)
+    return read_rows(host(table), rows) if table._spec.backend.memory == CPU else table._data[rows]
 
 
 def put_rows(table: Any, rows: np.ndarray, values: np.ndarray) -> None:
     """Write distinct rows. A row-sparse table stores all its rows from then on, as a weight does."""
     table = table._as_table() if table._stype == "row_sparse" else table
-    whole = host(table)
-    write_rows(whole, rows, values)
-    table._overwrite(whole)
+    if table._spec.backend.memory == CPU or table._stype != "default":
+        whole = host(table)
+        write_rows(whole, rows, values)
+        table._overwrite(whole)
+    else:
+        table._data[rows] = values
     table._touch()
 
 
