@@ -1,5 +1,6 @@
 """Convolution, pooling and matrix products: the planned path against the portable primitives, with gradients."""
 
+import functools
 import random
 
 import numpy as np
@@ -7,7 +8,7 @@ import pytest
 
 import glueball
 import mxnet as mx
-from glueball.backends.cpu.routines import winograd
+from glueball.backends.cpu.routines import product, winograd
 from support.blocks import run_on
 from support.routes import forced_route
 
@@ -94,6 +95,26 @@ def test_a_joined_result_is_not_copied():
     whole = mx.gluon.nn.HybridSequential()
     whole.add(net, mx.gluon.nn.GlobalAvgPool2D())
     assert len(str(glueball.explain(whole, mx.nd.ones((2, 3, 32, 32)))).splitlines()) == 4  # a heading and three steps
+
+
+def strided_tail(F, x, w, scale, row, other_stride):
+    wide = F.Convolution(x, w, kernel=(3, 3), pad=(1, 1), num_filter=8, no_bias=True)
+    point = w.slice(begin=(None, None, 0, 0), end=(None, None, 1, 1))
+    options = {"kernel": (1, 1), "num_filter": 8, "no_bias": True}
+    hidden = F.Convolution(F.tanh(F.broadcast_mul(wide, scale)), point, **options)
+    total = F.relu(F.broadcast_add(hidden + x, row))
+    return [F.Convolution(total, point * n, stride=step, **options) for n, step in ((1, (2, 3)), (2, other_stride))]
+
+
+@pytest.mark.parametrize(("other_stride", "computed"), [((2, 3), (4, 3)), ((3, 2), (7, 8))])
+def test_places_that_only_strided_pointwise_convolutions_pass_over_are_not_computed(
+    monkeypatch, other_stride, computed
+):
+    shapes, plan = [], product.product
+    monkeypatch.setattr(product, "product", lambda node, *rest: shapes.append(node.shape[2:]) or plan(node, *rest))
+    tail = functools.partial(strided_tail, other_stride=other_stride)
+    assert_routes_agree(tail, (2, 8, 7, 8), (8, 8, 3, 3), (1, 8, 1, 1), (8,))
+    assert shapes[:2] == [computed] * 2
 
 
 @pytest.mark.parametrize("value", [np.nan, np.inf, -np.inf, -1.0, 1e-30])

@@ -16,6 +16,7 @@ from glueball.compiler.precision import widen_products
 from glueball.compiler.products import reduce_vector_products, unmerge_batches
 from glueball.compiler.split import fixed_tensors
 from glueball.compiler.strides import Order, Strides
+from glueball.compiler.subsampling import skip_unread_places
 from glueball.core.dtypes import NAME_OF
 from glueball.core.graph import Graph
 from glueball.core.primitives.elementwise import CAST
@@ -34,7 +35,7 @@ class CpuTarget:
         graph = drop_empty(graph) if any(0 in node.shape for node in (*graph.inputs, *graph.nodes)) else graph
         graph = widen_products(graph)
         if any(map(has_routine, graph.nodes)):
-            graph = unmerge_batches(transpose_products(graph))
+            graph = skip_unread_places(unmerge_batches(transpose_products(graph)))
             graph = reduce_vector_products(graph, fixed_tensors(graph, stable))
             graph = attach_epilogues(graph, fixed_tensors(graph, stable), self)
             graph = assign_routines(graph, fixed_tensors(graph, stable))
