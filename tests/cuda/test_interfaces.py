@@ -10,11 +10,14 @@ from pathlib import Path
 
 import cupy
 import cupyx
+import numpy as np
 import pytest
 
 from glueball.backends import cuda
 from glueball.backends.cuda import gpu
-from glueball.backends.cuda.libraries import cublas, cudnn_api
+from glueball.backends.cuda.libraries import cublas, cudnn, cudnn_api
+from glueball.core import primitives as p
+from glueball.core.tensor import placeholder
 
 MODULES = {"cupy": cupy, "cupyx": cupyx, **{name: getattr(cupy.cuda, name) for name in ("runtime", "driver", "nvrtc")}}
 
@@ -88,3 +91,23 @@ def test_the_order_of_a_convolutions_attributes(form):
     found = re.findall(rf"CUDNN_ATTR_OPERATION_CONVOLUTION_{form}_D?(\w+)\s*=\s*(\d+)", headers())[:6]
     first = cudnn_api.Attribute[f"OPERATION_CONVOLUTION_{form}_ALPHA"]
     assert found == [(name, str(at)) for at, name in enumerate(["ALPHA", "BETA", "CONV_DESC", "W", "X", "Y"], first)]
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
+@pytest.mark.parametrize("rank", [1, 2, 3])
+def test_cudnn_itself_accepts_our_descriptions(rank, dtype):
+    """It checks them without a GPU."""
+    window = p.Window((3,) * rank, (2,) * rank, (1,) * rank, (1,) * rank, (2,) * rank)
+    x, weight = placeholder((2, 8, *[9] * rank), np.dtype(dtype)), placeholder((6, 4, *window.kernel), np.dtype(dtype))
+    y = p.convolution(x, weight, window, 2)
+    forms = (
+        y,
+        p.convolution_data_gradient(y, weight, window, 2, x.shape[2:]),
+        p.convolution_weight_gradient(x, y, window, 2),
+    )
+    for node in forms:
+        problem = cudnn.Problem.of(node, True)
+        assert cudnn.operation(problem).handle
+        with pytest.raises(cudnn_api.CudnnError):
+            cudnn.operation(problem._replace(shapes=(*problem.shapes[:2], (3, *problem.shapes[2][1:]))))
+    assert cudnn._pack((256, 512, 768, 1024)).handle

@@ -121,7 +121,7 @@ def _tensor(problem: Problem, shape: Ints, identity: int) -> Descriptor:
     return Descriptor(Kind.TENSOR, attributes)
 
 
-def _graph(handle: _Handle, problem: Problem) -> Descriptor:
+def operation(problem: Problem) -> Descriptor:
     window, (kind, first, _), is_double = problem.window, _FORMS[problem.form], problem.dtype == float64
     sliding: dict[int, tuple[object, ...]] = {
         Attribute.CONVOLUTION_COMP_TYPE: (Type.DATA_TYPE, _TYPES[float64 if is_double else float32]),
@@ -136,8 +136,12 @@ def _graph(handle: _Handle, problem: Problem) -> Descriptor:
     parts += [_tensor(problem, shape, identity) for identity, shape in enumerate(problem.shapes, 1)]
     number = Type.DOUBLE if is_double else Type.FLOAT
     values = [(number, 1), (number, 0), *((Type.BACKEND_DESCRIPTOR, part) for part in parts)]
+    return Descriptor(kind, dict(enumerate(values, first)))
+
+
+def _graph(handle: _Handle, problem: Problem) -> Descriptor:
     whole: dict[int, tuple[object, ...]] = {
-        Attribute.OPERATIONGRAPH_OPS: (Type.BACKEND_DESCRIPTOR, Descriptor(kind, dict(enumerate(values, first)))),
+        Attribute.OPERATIONGRAPH_OPS: (Type.BACKEND_DESCRIPTOR, operation(problem)),
         Attribute.OPERATIONGRAPH_HANDLE: (Type.HANDLE, handle.handle),
     }
     return Descriptor(Kind.OPERATIONGRAPH, whole)
