@@ -32,6 +32,7 @@ class _DenseCell(HybridRecurrentCell):
 
     _gate_count = _state_count = _channel_axis = 1
     _activation: Any = "tanh"
+    _recurrent_activation: Any = "sigmoid"
     i2h_weight: Any
 
     def _declare(self, **shapes_and_initializers: tuple[tuple[int, ...], Any]) -> None:
@@ -167,7 +168,6 @@ class GRUCell(_DenseCell):
     """
 
     _gate_count = 3
-    _recurrent_activation: Any = "sigmoid"
 
     def __init__(
         self,

@@ -69,6 +69,9 @@ class _ConvCell(_DenseCell):
     def _laid_out(self, count: int, channels: int, sides: Sequence[int]) -> tuple[int, ...]:
         return (count, channels, *sides) if self._channel_axis == 1 else (count, *sides, channels)
 
+    def _fit_input(self, position: int, x: Any, is_bidirectional: bool) -> None:
+        """`x` may be a step or a sequence, so its channels cannot be told; the first call completes the shape."""
+
     def state_info(self, batch_size: int = 0) -> list[dict[str, Any]]:
         shape = self._laid_out(batch_size, self._hidden_channels, self._state_sides)
         return [{"shape": shape, "__layout__": self._conv_layout} for _ in range(self._state_count)]
