@@ -22,6 +22,13 @@ class UnknownExtent(Exception):
     """A body needed the value of a symbolic extent, so its result cannot be inferred yet."""
 
 
+class Formula(str):
+    """The name of an unknown that follows from other extents. An exported model computes it when it runs."""
+
+    function: str  # "//", "min" or "max"
+    operands: tuple[Extent, Extent]
+
+
 class Dim:
     """An unknown extent: a polynomial with integer coefficients over named unknowns.
 
@@ -91,6 +98,16 @@ class Dim:
             for names, factor in sorted(self.terms.items())
         )
 
+    def unknowns(self) -> set["Dim"]:
+        """The plain unknowns that it depends on, those inside formulas included."""
+        found: set[Dim] = set()
+        for name in itertools.chain(*self.terms):
+            if isinstance(name, Formula):
+                found.update(*(one.unknowns() for one in name.operands if isinstance(one, Dim)))
+            else:
+                found.add(Dim.named(name))
+        return found
+
     def solve(self, value: int) -> tuple["Dim", int] | None:
         """The unknown and its value, if this is `a * unknown + b` and can equal `value`."""
         variable = [names for names in self.terms if names]
@@ -118,10 +135,31 @@ def _divide(dividend: Extent, divisor: Extent) -> Extent:
         return 1
     if len(_terms(divisor)) == 1:
         [(names, factor)] = _terms(divisor).items()
-        terms = _terms(dividend).items()
+        # A constant's remainder is less than the divisor, so it falls away if that divides all the other terms.
+        terms = _terms(dividend if names else dividend - _terms(dividend).get((), 0) % factor).items()
         if all(own_factor % factor == 0 and not Counter(names) - Counter(own) for own, own_factor in terms):
             return _collect((tuple((Counter(own) - Counter(names)).elements()), f // factor) for own, f in terms)
-    return Dim.named(f"(({dividend})//({divisor}))")
+    return _formula(f"(({dividend})//({divisor}))", "//", dividend, divisor)
+
+
+def _formula(text: str, function: str, first: Extent, second: Extent) -> Dim:
+    name = Formula(text)
+    name.function, name.operands = function, (first, second)
+    return Dim.named(name)
+
+
+def smaller(first: Extent, second: Extent) -> Extent:
+    """`min`, for extents that may be unknown."""
+    if is_known(first - second):
+        return second if first - second > 0 else first
+    return _formula(f"min({first}, {second})", "min", first, second)
+
+
+def larger(first: Extent, second: Extent) -> Extent:
+    """`max`, for extents that may be unknown."""
+    if is_known(first - second):
+        return second if first - second < 0 else first
+    return _formula(f"max({first}, {second})", "max", first, second)
 
 
 class _Learning(threading.local):
@@ -149,6 +187,11 @@ def learning() -> Iterator[dict[Dim, int]]:
                 facts[solution[0]] = solution[1]
     finally:
         _learning.facts, _learning.open_equations = outer
+
+
+def open_equations() -> list[Extent]:
+    """The list in which the current `learning` collects the differences of unknown extents that must be 0."""
+    return _learning.open_equations
 
 
 def is_known(*extents: Extent) -> bool:

@@ -15,9 +15,11 @@ from glueball.core.extents import (
     agree,
     agree_shapes,
     is_known,
+    larger,
     normalize_axes,
     normalize_axis,
     size_of,
+    smaller,
 )
 from glueball.core.primitives.custom import with_gradients
 from glueball.core.primitives.elementwise import cast
@@ -204,11 +206,20 @@ def slice_bounds(key: slice, extent: Extent) -> tuple[Extent, Extent, int]:
     if is_known(extent, key.start, key.stop):
         chosen = range(extent)[key]
         return (chosen.start if chosen else 0), len(chosen), step
-    if key.start in (None, 0) and key.stop in (None, extent) and step == 1:
-        return 0, extent, 1
-    if key.start is None and key.stop is None and step == -1:
-        return extent - 1, extent, -1
-    return Dim.named(), Dim.named(), step  # clamping makes both depend on the unknown
+    low, high = (0, extent) if step > 0 else (-1, extent - 1)
+
+    def clamped(bound: Extent | None, default: Extent) -> Extent:
+        if bound is None:
+            return default
+        if is_known(bound) and bound < 0:
+            return larger(bound + extent, low)
+        return low if bound == low else smaller(bound, high)
+
+    first, last = (low, high) if step > 0 else (high, low)
+    start, stop = clamped(key.start, first), clamped(key.stop, last)
+    span = stop - start if step > 0 else start - stop
+    span = span if start == first or stop == last else larger(span, 0)
+    return start, (span + abs(step) - 1) // abs(step), step
 
 
 def sliced(x: Tensor, keys: Sequence[slice]) -> Tensor:

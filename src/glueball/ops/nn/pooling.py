@@ -8,7 +8,7 @@ import numpy as np
 from glueball.core import primitives as p
 from glueball.core.dtypes import DType
 from glueball.core.errors import require
-from glueball.core.extents import Shape, size_of
+from glueball.core.extents import Shape, is_known, size_of
 from glueball.core.tensor import Tensor
 from glueball.ops.attributes import Ints
 from glueball.ops.nn.checks import real
@@ -27,7 +27,8 @@ def _extended(window: p.Window, space: Shape, convention: str) -> p.Window:
         span = extent + 2 * pad - kernel if convention == "full" else extent - 1
         steps = (span + stride - 1) // stride if convention == "full" else span // stride
         missing = steps * stride + kernel - extent - pad
-        after.append(max(missing, pad) if isinstance(missing, int) else missing)
+        enough = pad + stride - 1 if convention == "full" else kernel - 1  # gives those places for every extent
+        after.append(max(missing, pad) if is_known(missing) else enough)
     return window._replace(after=tuple(after))
 
 
@@ -35,6 +36,10 @@ def _divisor(window: p.Window, declared: Ints, space: Shape, count_pad: bool, dt
     """How many elements each place averages over. Padding beyond the declared one never counts."""
     if window.after == declared and (count_pad or not any(declared)):
         return size_of(window.kernel)
+    if not is_known(*space):
+        counted = p.pad(p.full((1, 1, *space), 1, dtype), [(0, 0), (0, 0), *zip(declared, declared)], int(count_pad))
+        beyond = tuple(after - pad for after, pad in zip(window.after, declared))
+        return p.maximum(p.sum_pool(counted, window._replace(before=(0,) * len(space), after=beyond)), 1)
     counts = []
     for extent, places, kernel, stride, pad in zip(space, window.places(space), window.kernel, window.stride, declared):
         starts = np.arange(places) * stride - pad

@@ -4,7 +4,7 @@ from itertools import zip_longest
 
 from glueball.core import primitives as p
 from glueball.core.errors import require
-from glueball.core.extents import Shape, agree, agree_shapes, is_known, normalize_axes, normalize_axis
+from glueball.core.extents import Shape, agree, agree_shapes, is_known, larger, normalize_axes, normalize_axis, smaller
 from glueball.core.primitives.movement import slice_bounds
 from glueball.core.tensor import Tensor
 from glueball.ops import context
@@ -106,8 +106,7 @@ def split_at(
     axis = normalize_axis(axis, data.ndim)
     extent = data.shape[axis]
     if sections > 0:
-        longer = extent % sections if is_known(extent) else 0
-        pieces = p.split(data, [extent // sections + (index < longer) for index in range(sections)], axis)
+        pieces = p.split(data, [(extent + sections - 1 - index) // sections for index in range(sections)], axis)
     elif indices[0] == 0 and list(indices) == sorted(indices) and (not is_known(extent) or indices[-1] <= extent):
         pieces = p.split(data, [stop - start for start, stop in zip(indices, (*indices[1:], extent))], axis)
     else:
@@ -134,6 +133,7 @@ def diagonal(x: Tensor, offset: int, first_axis: int, second_axis: int) -> Tenso
     x = p.transpose(x, [*(axis for axis in range(x.ndim) if axis not in pair), *pair])
     *batch, rows, columns = x.shape
     row, column = max(-offset, 0), max(offset, 0)
-    count = max(min(rows - row, columns - column), 0)
+    count = smaller(rows - row, columns - column)
+    count = larger(count, 0) if offset else count
     flat = p.reshape(x, (*batch, rows * columns))
     return p.slice_axis(flat, -1, row * columns + column if count else 0, count, columns + 1)

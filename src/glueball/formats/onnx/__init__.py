@@ -1,0 +1,1 @@
+"""ONNX models. The `onnx` package is optional, and is loaded on first use."""

@@ -1,0 +1,99 @@
+"""ONNX export. `to_model` and `save_model` convert a graph, and `why_not` says whether one node converts.
+
+An operator that ONNX has too becomes that one. Every other is traced to primitives, each of which has a rule.
+An extent may be a `Dim.named(...)`, which stays free unless the graph admits only one value for it.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from glueball.core.errors import MXNetError
+from glueball.core.tensor import Type
+from glueball.formats.files import Path
+from glueball.formats.onnx.export import arithmetic, layers, movement, recurrent, windows
+from glueball.formats.onnx.export.emitter import Emitter
+from glueball.formats.onnx.export.native import OPSET
+from glueball.formats.onnx.export.steps import Block, Value
+from glueball.formats.onnx.export.tracing import trace_graph, without_labels
+from glueball.formats.onnx.export.writing import Writer
+from glueball.graph.node import Entry, Node, variables
+from glueball.ops.context import Mode
+
+Parameters = Mapping[str, np.ndarray]
+
+
+def to_model(heads: Sequence[Entry], inputs: Mapping[str, Type], parameters: Parameters, np_shape: bool = False) -> Any:
+    """The `onnx.ModelProto` that predicts as the graph does. It takes `inputs`, and gives `heads`, in their order.
+
+    Every variable but the labels of loss heads must be among `inputs` or `parameters`. An `MXNetError` names the
+    operator and the node that cannot be converted.
+    """
+    return Writer(*_translate(heads, inputs, parameters, np_shape)).model()
+
+
+def save_model(
+    path: Path,
+    heads: Sequence[Entry],
+    inputs: Mapping[str, Type],
+    parameters: Parameters,
+    np_shape: bool = False,
+    infer_shapes: bool = False,
+) -> dict[str, Type]:
+    """`to_model`, to a file; the weights of a model over 2 GB go to `<path>.data`. Gives the inputs as declared."""
+    block, names = _translate(heads, inputs, parameters, np_shape)
+    Writer(block, names).save(path, infer_shapes)
+    return {names[value]: declared for value, declared in block.inputs}
+
+
+def why_not(node: Node, input_types: Sequence[Type], np_shape: bool = False) -> str | None:
+    """None if the node converts for inputs of these types, and otherwise the reason."""
+    inputs = {f"input{position}": one for position, one in enumerate(input_types)}
+    alone = node.with_inputs([Entry(Node(None, name)) for name in inputs])
+    try:
+        _translate(alone.outputs(), inputs, {}, np_shape)
+    except MXNetError as error:
+        return str(error)
+    return None
+
+
+def needed_variables(heads: Sequence[Entry]) -> list[str]:
+    """The names of the variables that a prediction reads: all but the labels of loss heads."""
+    return list(dict.fromkeys(node.name for node in variables(without_labels(heads))))
+
+
+def _translate(
+    heads: Sequence[Entry], inputs: Mapping[str, Type], parameters: Parameters, np_shape: bool
+) -> tuple[Block, dict[Value, str]]:
+    stored = [name for name in needed_variables(heads) if name not in inputs]
+    if lacking := [name for name in stored if name not in parameters]:
+        raise MXNetError(f"these variables are neither inputs nor parameters: {', '.join(lacking)}")
+    types = {name: Type(tuple(shape), np.dtype(dtype)) for name, (shape, dtype) in inputs.items()}
+    types |= {name: Type(parameters[name].shape, parameters[name].dtype) for name in stored}
+    traced = trace_graph(without_labels(heads), types, Mode(training=False, np_shape=np_shape))
+
+    emitter = Emitter()
+    names = {emitter.add_input(traced.variables[name], name): name for name in inputs}
+    for name in stored:
+        emitter.values[traced.variables[name]] = value = Value(name, parameters[name])
+        names[value] = name
+    if traced.key is not None:
+        [emitter.values[traced.key]] = emitter.emit([arithmetic.fresh_key()])
+    emitter.survey(traced.intermediates)
+    emitter.add_outputs(traced.outputs)
+    taken = set(names.values())
+    for (value, _), head in zip(emitter.block.outputs, heads):
+        name = _output_name(head)
+        while name in taken:
+            name += "_output"
+        names[value] = name
+        taken.add(name)
+    return emitter.block, names
+
+
+def _output_name(head: Entry) -> str:
+    """As MXNet's exporter named it: after the node, with the position if that is not its main output."""
+    node, position = head
+    is_main = node.output_count() == 1 or node.output_name(position) == f"{node.name}_output"
+    return (node.name or "output") + ("" if is_main else str(position))

@@ -1,0 +1,92 @@
+"""Rules for convolution and pooling."""
+
+from typing import Any
+
+import numpy as np
+
+from glueball.core import primitives as p
+from glueball.core.dtypes import float32, is_float
+from glueball.core.extents import Shape, size_of
+from glueball.core.graph import ancestors
+from glueball.core.primitives.convolution import CONVOLUTION, CONVOLUTION_DATA_GRADIENT
+from glueball.core.primitives.pooling import SUM_POOL
+from glueball.core.tensor import Tensor
+from glueball.formats.onnx.export.native import OPERATOR_RULES, PRIMITIVE_RULES, native
+from glueball.ops.nn.convolution import channels_first, in_layout
+
+
+def _geometry(window: p.Window) -> dict[str, Any]:
+    return {"kernel_shape": window.kernel, "strides": window.stride, "pads": (*window.before, *window.after)}
+
+
+@PRIMITIVE_RULES.add("convolution")
+def _convolution(out: Tensor, *inputs: Tensor, window: p.Window, groups: int) -> Tensor:
+    return native("Conv", inputs, out.type, dilations=window.dilation, group=groups, **_geometry(window))
+
+
+@PRIMITIVE_RULES.add("convolution_data_gradient")
+def _transposed_convolution(out: Tensor, *inputs: Tensor, window: p.Window, groups: int, space: Shape) -> Tensor:
+    surplus = [
+        (count - 1) * stride + (kernel - 1) * dilation + 1 - before - extent
+        for count, extent, kernel, stride, dilation, before in zip(inputs[0].shape[2:], space, *window[:4])
+    ]
+    geometry = _geometry(window._replace(after=tuple(max(one, 0) for one in surplus)))
+    extra = tuple(max(-one, 0) for one in surplus)
+    return native(
+        "ConvTranspose", inputs, out.type, dilations=window.dilation, group=groups, output_padding=extra, **geometry
+    )
+
+
+@OPERATOR_RULES.add("Convolution", "Deconvolution")
+def _with_bias(at: Any, outputs: list[Tensor], *inputs: Tensor) -> Tensor:
+    """The body has worked out the geometry; only the bias moves into the node."""
+    made = [x for x in ancestors(outputs, inputs) if x not in inputs]
+    [core] = [x for x in made if x.primitive in (CONVOLUTION, CONVOLUTION_DATA_GRADIENT)]
+    return in_layout(PRIMITIVE_RULES[core.primitive.name](core, *core.inputs, *inputs[2:], **core.params), at.layout)
+
+
+def _is_plain(x: Tensor, window: p.Window) -> bool:
+    """Whether runtimes pool like this. They refuse padding that a whole window fits into."""
+    narrow = all(max(sides) < kernel for kernel, *sides in zip(window.kernel, window.before, window.after))
+    return narrow and x.dtype == float32 and set(window.dilation) == {1}
+
+
+def _taps(out: Tensor, x: Tensor, window: p.Window, filling: Any) -> list[Tensor]:
+    """What each element of the kernel meets."""
+    padded = p.pad(x, [(0, 0), (0, 0), *zip(window.before, window.after)], filling)
+    starts = (np.multiply(tap, window.dilation).tolist() for tap in np.ndindex(*window.kernel))
+    return [p.strided_slice(padded, (0, 0, *start), out.shape, (1, 1, *window.stride)) for start in starts]
+
+
+@PRIMITIVE_RULES.add("max_pool", "sum_pool")
+def _pool(out: Tensor, x: Tensor, window: p.Window) -> Tensor:
+    """The window holds the padding that `pooling_convention` calls for, so ONNX's `ceil_mode`, which differs, is off."""
+    sums = out.primitive is SUM_POOL
+    if _is_plain(x, window):
+        if sums:
+            return native("AveragePool", [x], out.type, count_include_pad=1, **_geometry(window)) * size_of(
+                window.kernel
+            )
+        return native("MaxPool", [x], out.type, **_geometry(window))
+    lowest = np.finfo(x.dtype).min if is_float(x.dtype) else np.iinfo(x.dtype).min
+    taps = p.concatenate([p.expand_dims(tap, 0) for tap in _taps(out, x, window, 0 if sums else lowest)], 0)
+    return p.reduce_sum(taps, 0) if sums else p.reduce_max(taps, 0)
+
+
+@OPERATOR_RULES.add("Pooling")
+def _pooling(at: Any, outputs: list[Tensor], data: Tensor) -> Tensor | None:
+    x, pooled = channels_first(data, at.layout), channels_first(outputs[0], at.layout)
+    if at.global_pool and at.pool_type in ("avg", "max"):
+        op_type = "GlobalAveragePool" if at.pool_type == "avg" else "GlobalMaxPool"
+        return in_layout(native(op_type, [x], pooled.type), at.layout)
+    if at.pool_type != "avg":
+        return None
+    [window] = [
+        one.params["window"] for one in ancestors(outputs, [data]) if one.primitive is SUM_POOL and one is not data
+    ]
+    counts_pad = at.count_include_pad is not False and any(window.before)
+    if not _is_plain(x, window) or (counts_pad and window.after != window.before):  # only the declared padding counts
+        return None
+    return in_layout(
+        native("AveragePool", [x], pooled.type, count_include_pad=int(counts_pad), **_geometry(window)), at.layout
+    )
