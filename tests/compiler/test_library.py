@@ -97,6 +97,29 @@ def test_a_joined_result_is_not_copied():
     assert len(str(glueball.explain(whole, mx.nd.ones((2, 3, 32, 32)))).splitlines()) == 4  # a heading and three steps
 
 
+@pytest.mark.parametrize(("groups", "stride", "dilate"), [(1, 1, 1), (2, 3, 2)])
+def test_a_kernel_as_large_as_the_data_does_not_slide_over_its_gradient(monkeypatch, groups, stride, dilate):
+    def layer(F, x, w):
+        options = {"stride": (stride, 1), "dilate": (1, dilate), "pad": (1, 0), "num_group": groups, "no_bias": True}
+        return F.Convolution(x, w, kernel=(12, 11), num_filter=6, **options)
+
+    kernels, plan = set(), product.product
+    monkeypatch.setattr(product, "product", lambda x, *rest: kernels.add(x.params["window"].kernel) or plan(x, *rest))
+    assert_routes_agree(layer, (3, 2 * groups, 11, 10 * dilate + 2), (6, 2, 12, 11))
+    assert kernels == {(12, 11), (1 + 1 // stride, 2)}
+
+
+@pytest.mark.parametrize("kind", ["max", "avg", "depthwise"])
+def test_large_windows(kind):
+    def layer(F, x, w):
+        options = {"kernel": (9, 8), "stride": (1, 2), "pad": (4, 3)}
+        if kind == "depthwise":
+            return F.Convolution(x, w, num_filter=5, num_group=5, no_bias=True, **options)
+        return F.broadcast_mul(F.Pooling(F.clip(x, -1, 1), pool_type=kind, **options), w.max())  # the clip makes ties
+
+    assert_routes_agree(layer, (2, 5, 11, 19), (5, 1, 9, 8))
+
+
 def strided_tail(F, x, w, scale, row, other_stride):
     wide = F.Convolution(x, w, kernel=(3, 3), pad=(1, 1), num_filter=8, no_bias=True)
     point = w.slice(begin=(None, None, 0, 0), end=(None, None, 1, 1))

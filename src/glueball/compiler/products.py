@@ -1,13 +1,17 @@
-"""Other forms of matrix products, for targets whose own code reads factors with any strides."""
+"""Other forms of matrix products and convolutions, for targets whose own code reads factors with any strides."""
 
 from collections.abc import Collection
 
 from glueball.core import primitives as p
 from glueball.core.dtypes import float32
+from glueball.core.extents import size_of
 from glueball.core.graph import Graph
+from glueball.core.primitives.convolution import CONVOLUTION_DATA_GRADIENT, Ints, Window, convolution_data_gradient
 from glueball.core.primitives.matmul import MATMUL
 from glueball.core.primitives.movement import RESHAPE, TRANSPOSE
 from glueball.core.tensor import Tensor
+
+LANES = 8  # fewer columns than this take a product as long
 
 
 def reduce_vector_products(graph: Graph, fixed: Collection[Tensor]) -> Graph:
@@ -31,6 +35,45 @@ def reduce_vector_products(graph: Graph, fixed: Collection[Tensor]) -> Graph:
         return p.reshape(p.reduce_sum(terms, (terms.ndim - 1,), keepdims=True), node.shape)
 
     return graph.rewrite(rule) if thin else graph
+
+
+def _reached(places: Ints, window: Window) -> Ints:
+    """The extents of the padded data that some tap meets."""
+    return tuple(
+        (count - 1) * stride + (kernel - 1) * dilation + 1
+        for count, kernel, stride, dilation in zip(places, *window[:3])
+    )
+
+
+def exchange_large_kernels(graph: Graph) -> Graph:
+    """In a transposed convolution, the gradient and the kernel can change places, and the smaller should slide.
+
+    Otherwise nearly all of a large kernel would meet only the zeros around the gradient.
+    """
+
+    def gains(node: Tensor) -> bool:
+        (g, weight), window = node.inputs, node.params["window"]
+        if weight.shape[1] == 1 < node.params["groups"]:  # depthwise windows pass over the zeros
+            return False
+        as_it_is = size_of(node.shape[2:]) * size_of(window.kernel) / size_of(window.stride)
+        exchanged = size_of(_reached(g.shape[2:], window)) * size_of(g.shape[2:]) / size_of(window.dilation)
+        return exchanged * max(LANES / g.shape[0], 1) * 2 < as_it_is * max(LANES / weight.shape[1], 1)
+
+    chosen = {node for node in graph.nodes if node.primitive is CONVOLUTION_DATA_GRADIENT and gains(node)}
+
+    def rule(node: Tensor, inputs: list[Tensor]) -> Tensor | None:
+        if node not in chosen:
+            return None
+        (g, weight), window, groups = inputs, node.params["window"], node.params["groups"]
+        space, zeros = _reached(g.shape[2:], window), (0,) * len(window.kernel)
+        other = Window(g.shape[2:], window.dilation, window.stride, zeros, zeros)
+        found = convolution_data_gradient(p.swap_axes(weight, 0, 1), p.swap_axes(g, 0, 1), other, groups, space)
+        found = p.swap_axes(p.reshape(found, (weight.shape[1], groups, g.shape[0], *space)), 0, 2)
+        unreached = [(0, whole - part) for whole, part in zip(window.padded_space(node.shape[2:]), space)]
+        padded = p.pad(p.reshape(found, (*node.shape[:2], *space)), [(0, 0), (0, 0), *unreached])
+        return p.strided_slice(padded, (0, 0, *window.before), node.shape, (1,) * node.ndim)
+
+    return graph.rewrite(rule) if chosen else graph
 
 
 def unmerge_batches(graph: Graph) -> Graph:

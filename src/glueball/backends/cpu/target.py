@@ -13,7 +13,7 @@ from glueball.compiler.layout import COPY
 from glueball.compiler.motion import drop_empty
 from glueball.compiler.plan import LibraryLaunch
 from glueball.compiler.precision import widen_products
-from glueball.compiler.products import reduce_vector_products, unmerge_batches
+from glueball.compiler.products import exchange_large_kernels, reduce_vector_products, unmerge_batches
 from glueball.compiler.split import fixed_tensors
 from glueball.compiler.strides import Order, Strides
 from glueball.compiler.subsampling import skip_unread_places
@@ -36,6 +36,7 @@ class CpuTarget:
         graph = widen_products(graph)
         if any(map(has_routine, graph.nodes)):
             graph = skip_unread_places(unmerge_batches(transpose_products(graph)))
+            graph = exchange_large_kernels(graph)
             graph = reduce_vector_products(graph, fixed_tensors(graph, stable))
             graph = attach_epilogues(graph, fixed_tensors(graph, stable), self)
             graph = assign_routines(graph, fixed_tensors(graph, stable))

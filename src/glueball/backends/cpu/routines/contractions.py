@@ -105,8 +105,8 @@ def _data_gradient(
         lowest = min([0, *(x.first_source + (x.taps - 1) * x.reach for x in phases if x.taps)])
         widths.append((-lowest, max([places, *(x.first_source + x.places for x in phases if x.taps)]) - places))
     contractions = []
-    for phases in itertools.product(*by_axis):
-        first, elements, _, first_tap, taps, tap_step, first_place, _, place_step = zip(*phases)
+    for combination in itertools.product(*by_axis):
+        first, elements, _, first_tap, taps, tap_step, first_place, _, place_step = zip(*combination)
         corner = (0, 0, *(place + low for place, (low, _) in zip(first_place, widths)))
         reach, mirrored = _patch(filters, 1, _along(taps, place_step)), _patch(filters, 0, _along(taps, tap_step))
         spread = (samples, *_along(elements, window.stride))

@@ -94,7 +94,7 @@ def pack(padding: int) -> Function:
             for lane in f.steps(0, whole, GROUP):
                 source, target = lanes[lane], home(lane) + k * pitch
                 for more, step in enumerate(sources):
-                    f.prefetch(source, later[more])
+                    f.fetch(source, later[more])
                     f.write(f.read(source, GROUP, step), target, pitch * more)
 
     transposed = f.either(grain.equals(int(Grain.DEPTH)), fours, 0)

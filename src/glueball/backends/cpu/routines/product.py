@@ -42,10 +42,10 @@ from glueball.core.tensor import Primitive, Tensor
 DEEPEST_BLOCK = 512
 BLOCK = 1 << 15  # elements; two blocks and a stream of rows fit a second-level cache of 512 KB
 FEW_CHANNELS = 8  # up to here, an image's planes are read where they are
+NEXT_TO_NOTHING = 1.03  # as a ratio of times
 # Costs in multiplications.
 WORK_PER_THREAD = 1 << 17
 WORK_PER_SHARE = 1 << 21
-NEXT_TO_NOTHING = 1.03
 READING_COST = 4  # for each element of a factor that a thread reads in order
 PACKING_COST = 8
 MATRIX_COST = 4096  # for starting on one matrix of a batch
@@ -212,7 +212,7 @@ class Multiplication(NamedTuple):
         panels = [table.add_axes([(batch, elements_in_panels(right) * FLOAT)])] * 3
         # The batch of a convolution is its groups, and each has a bias of its own.
         is_grouped = self.bias is not None and self.bias.shape[0] > columns
-        head = Job(
+        leading = (
             *address(self.left or self.right, left.start),
             *address(self.right, () if self.is_packed else right.start),
             *address(self.result, result.start),
@@ -221,6 +221,9 @@ class Multiplication(NamedTuple):
             *nests(left, self.left or self.right),
             *(panels if self.is_packed else nests(right, self.right)),
             *(panels if self.left is None else nests(result, self.result))[:2],
+        )
+        head = Job(
+            **dict(zip(Job._fields, leading)),
             bias_batch=table.add_axes([(batch, columns * FLOAT * is_grouped)]),
             parts=table.add(number for part in layout.parts for number in part),
             limits=table.add_limits(self.epilogue),
@@ -243,8 +246,10 @@ def _multiplications(node: Tensor, reads: Sequence[View], result: View) -> list[
         return [Multiplication(Contraction(nothing, side, nothing), None, reads[0], home) for side, home in pairs]
     (left, right, *bias), contractions, is_packed = reads, node.params["contractions"], node.params["packed"]
     rights = panels(right, [one.right for one in contractions]) if is_packed else itertools.repeat(right)
-    options = (is_packed, epilogue_of(node), *bias)
-    return [Multiplication(one, left, own, result, *options) for one, own in zip(contractions, rights)]
+    epilogue = epilogue_of(node)
+    return [
+        Multiplication(one, left, own, result, is_packed, epilogue, *bias) for one, own in zip(contractions, rights)
+    ]
 
 
 class _Product(Routine):

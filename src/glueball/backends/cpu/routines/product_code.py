@@ -118,7 +118,7 @@ def _tiles(height: int, vectors: int, registers: Registers) -> Function:
         panel, fetched, sums = Word(f, state[0]), Word(f, state[1]), state[2:]
         for more in range(count):
             if more % 2 == 0:
-                f.prefetch(fetched, fetch_step * more, level=2)
+                f.fetch(fetched, fetch_step * more, level=2)
             step, rights = entry[more], [f.read(panel, lanes, more * pitch + at) for at in across]
             for number, row in enumerate(rows):
                 left = f.read_repeated(row, lanes, step)
@@ -129,7 +129,7 @@ def _tiles(height: int, vectors: int, registers: Registers) -> Function:
     def tile(column: Word, state: list[Value]) -> list[Value]:
         for row in range(height, 2 * height):  # of the next strip
             for at in across[:: max(CACHE_LINE // across.step, 1)]:
-                f.prefetch(results[row] + column, at)
+                f.fetch(results[row] + column, at)
         rest, steps_end, *_ = f.record(_Block, shared)
         running = [*state, *[f.zeros(lanes)] * (height * vectors)]
         if 2 * height > HEIGHT:  # lower tiles are rare, and not worth the time to compile

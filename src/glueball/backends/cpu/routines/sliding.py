@@ -1,5 +1,6 @@
 """Plans pooling, depthwise convolution and their gradients, as runs of places that meet the same taps."""
 
+import functools
 import itertools
 import struct
 from collections.abc import Sequence
@@ -32,6 +33,7 @@ POOLS = (MAX_POOL, MAX_POOL_SCATTER, SUM_POOL, SUM_POOL_SPREAD)
 LONGEST_RUN = 64 * TOGETHER  # places; threads share runs
 BAND = 1 << 15  # the elements that a weight gradient sums before it writes; they stay in the second-level cache
 NARROW_GROUPS = (2, 4)
+MOST_TAPS_IN_ONE_LINE = 49
 
 WINNERS = Primitive("max_pool_winners", MAX_POOL.infer, None)
 
@@ -94,11 +96,12 @@ def _weight_gradient(node: Tensor, x: Tensor, g: Tensor, window: Window) -> Tens
 
 
 class _Stretch(NamedTuple):
-    """Along one axis, places that meet the same taps: (tap, the first place's source element) for each."""
+    """Along one axis, places that meet the same taps."""
 
     first: int
     places: int
-    taps: tuple[tuple[int, int], ...]
+    source: int  # of the first place and the first of the taps
+    taps: tuple[int, ...]
 
 
 def _stretches(phase: Phase, extent: int, longest: int) -> list[_Stretch]:
@@ -109,9 +112,11 @@ def _stretches(phase: Phase, extent: int, longest: int) -> list[_Stretch]:
     stretches = []
     for begin, end in itertools.pairwise(sorted({0, phase.places, *edges})):
         inside = [(tap, at) for tap, at in taps if 0 <= at + begin * step < extent]
+        met, source = tuple(tap for tap, _ in inside), inside[0][1] if inside else 0
         for start in range(begin, end, longest):
-            met = tuple((tap, at + start * step) for tap, at in inside)
-            stretches.append(_Stretch(phase.first + start * phase.step, min(longest, end - start), met))
+            stretches.append(
+                _Stretch(phase.first + start * phase.step, min(longest, end - start), source + start * step, met)
+            )
     return stretches
 
 
@@ -125,6 +130,11 @@ class _Runs(NamedTuple):
     result_step: int
 
 
+def _has_lines(node: Tensor) -> bool:
+    """One loop over a small window is quicker. A large one meets the borders in too many ways to list them all."""
+    return node.params["fold"] is not Fold.PRODUCTS and size_of(node.params["window"].kernel) > MOST_TAPS_IN_ONE_LINE
+
+
 def _window_runs(node: Tensor, source: View, result: View, table: Table) -> _Runs:
     window, fold = node.params["window"], node.params["fold"]
     if node.primitive in (CONVOLUTION_DATA_GRADIENT, MAX_POOL_SCATTER, SUM_POOL_SPREAD):
@@ -136,22 +146,29 @@ def _window_runs(node: Tensor, source: View, result: View, table: Table) -> _Run
         sorted(one for phase in phases for one in _stretches(phase, extent, most))
         for phases, extent, most in zip(by_axis, source.shape[2:], longest)
     ]
-    tap_strides, lists, runs = dense_strides(window.kernel), {}, []
+    reach = [phases[0].reach * stride for phases, stride in zip(by_axis, source.strides[2:])]
+    tap_strides = dense_strides(window.kernel)
+
+    @functools.cache
+    def listed(first_axis: int, taps: tuple[tuple[int, ...], ...]) -> tuple[int, int]:
+        words = []
+        for met in itertools.product(*map(enumerate, taps)):
+            number = _offset([tap for _, tap in met], tap_strides[first_axis:]) // FLOAT
+            if fold is Fold.WEIGHTED:
+                second = number * node.params["group"] * node.shape[1] * FLOAT
+            else:
+                [second] = struct.unpack("q", struct.pack("2f", number, 0))
+            words.append((_offset([count for count, _ in met], reach[first_axis:]), second))
+        return _add_taps(
+            table, words[::-1] if fold is Fold.WINNER else words
+        )  # the first of equals wins, by coming last
+
+    cut, runs = (len(by_axis) - 1) * _has_lines(node), []
     for region in itertools.product(*stretches):
-        corner = [one.taps[0][1] if one.taps else 0 for one in region]
-        pattern = tuple(tuple((tap, at - first) for tap, at in one.taps) for one, first in zip(region, corner))
-        if pattern not in lists:
-            words = []
-            for met in itertools.product(*pattern):
-                tap, index = zip(*met)
-                number = _offset(tap, tap_strides) // FLOAT
-                as_float = struct.unpack("q", struct.pack("2f", number, 0))[0]
-                second = number * node.params["group"] * node.shape[1] * FLOAT if fold is Fold.WEIGHTED else as_float
-                words.append((_offset(index, source.strides[2:]), second))
-            # Of equal elements the first is to win, so it comes last.
-            lists[pattern] = _add_taps(table, words[::-1] if fold is Fold.WINNER else words)
-        start, home = _offset(corner, source.strides[2:]), _offset([one.first for one in region], result.strides[2:])
-        runs.append(Run(start, start * (fold is Fold.ROUTED), home, region[-1].places, *lists[pattern]))
+        firsts, places, sources, taps = zip(*region)
+        start, home = _offset(sources, source.strides[2:]), _offset(firsts, result.strides[2:])
+        lists = (*listed(0, taps[:cut]), *listed(cut, taps[cut:]))
+        runs.append(Run(start, start * (fold is Fold.ROUTED), home, places[-1], *lists))
     along = by_axis[-1][0]
     return _Runs(runs, along.source_step * source.strides[-1] * FLOAT, along.step * result.strides[-1] * FLOAT)
 
@@ -162,12 +179,13 @@ def _weight_gradient_runs(node: Tensor, x: View, g: View, result: View, table: T
     slide, reach = ([a * b for a, b in zip(steps, x.strides[2:])] for steps in (window.stride, window.dilation))
     band = itertools.product(range(min(height, rows)), *map(range, others))
     taps, _ = _add_taps(table, [(_offset(index, slide), _offset(index, g.strides[2:])) for index in band])
-    runs = []
+    one_line, runs = _add_taps(table, [(0, 0)]), []
     for number, row in enumerate(range(0, rows, height)):
         taps_end = taps + min(height, rows - row) * size_of(others) * 2 * WORD
         for line in itertools.product(*map(range, window.kernel[:-1])):
             starts = _offset([row], slide) + _offset(line, reach), _offset([row], g.strides[2:])
-            runs.append(Run(*starts, _offset([number, *line], result.strides[2:]), window.kernel[-1], taps, taps_end))
+            home = _offset([number, *line], result.strides[2:])
+            runs.append(Run(*starts, home, window.kernel[-1], *one_line, taps, taps_end))
     return _Runs(runs, reach[-1] * FLOAT, result.strides[-1] * FLOAT)
 
 
@@ -194,22 +212,24 @@ class _Sliding(Routine):
             runs, *steps = _weight_gradient_runs(node, source, second, result, table)
         else:
             runs, *steps = _window_runs(node, source, result, table)
-        head = Job(
-            *(word for view in (source, second, result, bias) for word in address(view)),
-            *(view.strides[0] * FLOAT * (len(view.shape) > 1) for view in (source, second, result)),
-            *steps,
-            channel_bytes=source.shape[1] * FLOAT,
-            runs=table.add(word for run in runs for word in run),
-            run_count=len(runs),
-            has_bias=epilogue.bias,
-            limits=table.add_limits(epilogue),
+        head = Job._make(
+            [
+                *(word for view in (source, second, result, bias) for word in address(view)),
+                *(view.strides[0] * FLOAT * (len(view.shape) > 1) for view in (source, second, result)),
+                *steps,
+                source.shape[1] * FLOAT,
+                table.add(word for run in runs for word in run),
+                len(runs),
+                epilogue.bias,
+                table.add_limits(epilogue),
+            ]
         )
         fold, group, channels = node.params["fold"], node.params.get("group", 1), source.shape[1]
         vectors = 1 if fold is Fold.PRODUCTS and group > 1 else 2  # for each sum; they must all fit the registers
         lanes = min(vectors * max(host_registers().lanes, 8), 1 << channels.bit_length() - 1)
-        taps = sum(run.places * (run.taps_end - run.taps + 2 * WORD) for run in runs) // (2 * WORD)
+        taps = sum(x.places * (1 + (x.lines_end - x.lines) * (x.taps_end - x.taps) // (2 * WORD) ** 2) for x in runs)
         work = node.shape[0] * parts_of(channels, lanes) * taps * 4 * group
-        code = compiled(sliding_code.functions, fold, lanes, group)
+        code = compiled(sliding_code.functions, fold, lanes, group, _has_lines(node))
         return [native_call(code, table.with_head(head), node.shape[0] * len(runs), work, threads)]
 
 

@@ -87,9 +87,8 @@ def _blocks(extent: int, size: int, multiple: int) -> list[range]:
     """Of about `size`, and none below `multiple` unless it is the only one."""
     units = max(extent // multiple, 1)
     count = min(max(round(extent / size), 1), units)
-    return list(
-        itertools.starmap(range, itertools.pairwise([*(units * n // count * multiple for n in range(count)), extent]))
-    )
+    starts = [units * number // count * multiple for number in range(count)]
+    return list(map(range, starts, [*starts[1:], extent]))
 
 
 class _Schedule:
@@ -140,6 +139,7 @@ class _Schedule:
         transform = Transforms(self.tile, self.threads, self._spare._replace(offset=self._starts[3]))
         for tiles, filters in itertools.product(self.tile_blocks, self.filter_blocks):
             one, tiled = self._products[len(tiles), len(filters)], Tiles(self.grid, (0, 0), tiles)
+            assert one.left is not None
             if filters.start == 0:
                 data = one.right if self.of_weights else one.left
                 yield transform.image(Transform.DATA, first, data, tiled._replace(before=before))

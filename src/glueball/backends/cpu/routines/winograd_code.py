@@ -182,7 +182,7 @@ def _filters(tile: int, panel: int) -> Function:
             for lane in f.steps(0, panel, GROUP):
                 sources, at = [columns[lane + more] for more in range(GROUP)], points + (home + lane) * FLOAT
                 for source in sources:
-                    f.prefetch(source, step + job.row_step * ROWS_AHEAD)
+                    f.fetch(source, step + job.row_step * ROWS_AHEAD)
                 taps = [*read_transposed(f, sources, step), *read_transposed(f, sources, step + 4 * FLOAT)]
                 taps.append(read_transposed(f, sources, step + 5 * FLOAT)[-1])
                 taps = f.changed_if(job.mirrors.differs(0), taps, taps[::-1].copy)

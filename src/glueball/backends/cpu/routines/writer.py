@@ -83,7 +83,7 @@ class Function(Emitter):
 
     def record(self, kind: type[Record], address: Word) -> Record:
         """The fields of a named tuple whose numbers lie at `address`."""
-        return kind(*[address[position] for position in range(len(kind._fields))])  # type: ignore[attr-defined]
+        return kind._make(address[position] for position in range(len(kind._fields)))  # type: ignore[attr-defined]
 
     def local(self, words: int) -> Word:
         """The address of a small table on the stack."""
@@ -182,7 +182,7 @@ class Function(Emitter):
     def write(self, vector: Value, address: Word, offset: Word | int = 0) -> None:
         self.store(vector, self._at(address, offset))
 
-    def prefetch(self, address: Word, offset: Word | int = 0, level: int = 1) -> None:
+    def fetch(self, address: Word, offset: Word | int = 0, level: int = 1) -> None:
         self.declarations["declare void @llvm.prefetch.p0(ptr, i32, i32, i32)"] = None
         self.effect(f"call void @llvm.prefetch.p0({self._at(address, offset)}, i32 0, i32 {4 - level}, i32 1)")
 
