@@ -8,7 +8,7 @@ from glueball.core.tensor import Tensor
 from glueball.ops.optimizers import formulas
 from glueball.ops.optimizers.formulas import Formula, Results, _blend, _decay_after_clipping, _limited, _moments
 
-_UNTOUCHED = {"wd": 0, "rescale": 1, "clip": None}
+_UNTOUCHED: dict[str, Any] = {"wd": 0, "rescale": 1, "clip": None}
 
 
 def _prepared(formula: Formula) -> Formula:
@@ -22,9 +22,11 @@ def _prepared(formula: Formula) -> Formula:
     return prepared
 
 
-adam, dcasgd, ftml, nadam, nag = map(
-    _prepared, (formulas.adam, formulas.dcasgd, formulas.ftml, formulas.nadam, formulas.nag)
-)
+adam = _prepared(formulas.adam)
+dcasgd = _prepared(formulas.dcasgd)
+ftml = _prepared(formulas.ftml)
+nadam = _prepared(formulas.nadam)
+nag = _prepared(formulas.nag)
 
 
 def adamax(
