@@ -32,7 +32,10 @@ class Helpers:
         block = _python_api("PyMem_RawCalloc", ctypes.c_void_p, ctypes.c_size_t, ctypes.c_size_t)(size + LINE, 8)
         self.address: int = block + -block % (8 * LINE)
         self._words = words = (ctypes.c_uint64 * size).from_address(self.address)
-        offer_core = ctypes.windll.kernel32.SwitchToThread if sys.platform == "win32" else ctypes.CDLL(None).sched_yield
+        if sys.platform == "win32":
+            offer_core = ctypes.windll.kernel32.SwitchToThread
+        else:
+            offer_core = ctypes.CDLL(None).sched_yield
         words[Team.THREADS], words[Team.YIELD] = count, _address(offer_core)
         words[Team.SLEEP] = _address(ctypes.pythonapi.PyThread_acquire_lock)
         words[Team.WAKE] = _address(ctypes.pythonapi.PyThread_release_lock)
