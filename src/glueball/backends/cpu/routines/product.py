@@ -48,6 +48,7 @@ WORK_PER_THREAD = 1 << 17
 WORK_PER_SHARE = 1 << 21
 READING_COST = 4  # for each element of a factor that a thread reads in order
 PACKING_COST = 8
+CROSSING_COST = 16  # for the data that meets packed weights: those are in every cache, while another core wrote this
 MATRIX_COST = 4096  # for starting on one matrix of a batch
 
 _SLIDING = (CONVOLUTION, CONVOLUTION_DATA_GRADIENT)
@@ -149,7 +150,8 @@ def _layout(contraction: Contraction, left: Strides | None, right: Strides | Non
         and abs(_axes(contraction.left.depth, left)[0][1]) >= CACHE_LINE
         and (columns > panel or rows > 2 * GROUP)
     )
-    costs = (PACKING_COST if copies_left else READING_COST, READING_COST if right is None else PACKING_COST)
+    costs = (PACKING_COST if copies_left else READING_COST, PACKING_COST)
+    costs = (CROSSING_COST, READING_COST) if right is None else costs
     pieces = _division(batch, rows, depth, columns, costs, threads)
     cuts = list(map(_cuts, (batch, rows, columns), pieces, (1, GROUP if copies_left else 1, panel)))
     height, width = (max(end - begin for begin, end in cut) for cut in cuts[1:])
