@@ -95,7 +95,7 @@ def compare(row: Row) -> tuple[float, float]:
     twins = [twins_torch.build(row.name, "cuda", dtype, channels_last=last, **row.sizes) for last in layouts]
     got, want = ours().asnumpy().astype("float32"), twins_torch.to_numpy(twins[0]())
     if not (error := np.abs(got - want).max() / np.abs(want).max()) <= AGREEMENT[row.precision]:
-        sys.exit(f"{row.name} in {row.precision}: the results differ by {error:.2g}")
+        raise ArithmeticError(f"{row.name} in {row.precision}: the results differ by {error:.2g}")
     own, *theirs = medians([ours, *twins], waits=row.name.endswith("inference"))
     return own, min(theirs)
 
@@ -104,7 +104,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("words", nargs="*", metavar="WORD")
     words = parser.parse_args().words
-    bandwidth = copy_bandwidth()
+    bandwidth, failures = copy_bandwidth(), []
     print(f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}, cuDNN {torch.backends.cudnn.version()}.")
     print(f"A copy moves {bandwidth / 1e12:.2f} TB/s.\n")
     print(
@@ -113,7 +113,11 @@ def main() -> None:
     for row in CHAINS + NETWORKS:
         if words and not any(word in row.name for word in words):
             continue
-        ours, theirs = compare(row)
+        try:
+            ours, theirs = compare(row)
+        except (ArithmeticError, mx.MXNetError) as error:
+            failures.append(str(error))
+            continue
         share = ""
         if row in CHAINS:
             moved = 2 * row.sizes["rows"] * row.sizes["columns"] * np.dtype(row.precision).itemsize
@@ -123,6 +127,7 @@ def main() -> None:
         gc.collect()
         mx.gpu().empty_cache()
         torch.cuda.empty_cache()
+    sys.exit("\n".join(failures) or None)
 
 
 if __name__ == "__main__":

@@ -5,6 +5,7 @@ import pytest
 
 import mxnet as mx
 from glueball.backends.cuda.kernels import job, windows
+from glueball.backends.cuda.libraries import cudnn
 from support.cuda.comparing import check, check_block, normal
 
 
@@ -83,7 +84,7 @@ def test_more_elements_than_32_bits_count():
     assert x.T.max(axis=1)[-2:].asnumpy().tolist() == [1, 7]
 
 
-@pytest.mark.parametrize("cudnn", [pytest.param("1", marks=pytest.mark.hardware), "0"])
+@pytest.mark.parametrize("with_cudnn", [pytest.param("1", marks=pytest.mark.hardware), "0"])
 @pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
 @pytest.mark.parametrize(
     ("data", "options"),
@@ -98,11 +99,15 @@ def test_more_elements_than_32_bits_count():
         ((1, 4, 5, 6, 7), {"kernel": (2, 3, 2), "pad": (1, 0, 1), "num_filter": 4}),
     ],
 )
-def test_convolutions(data, options, dtype, cudnn, monkeypatch):
-    monkeypatch.setenv("GLUEBALL_CUDNN", cudnn)
+def test_convolutions(data, options, dtype, with_cudnn, monkeypatch):
+    monkeypatch.setenv("GLUEBALL_CUDNN", with_cudnn)
+    runs, run = [], cudnn._Engine.run
+    monkeypatch.setattr(cudnn._Engine, "run", lambda *arguments: runs.append(run(*arguments)))
     weight = (options["num_filter"], data[1] // options.get("num_group", 1), *options["kernel"])
     values = normal(*data, dtype=dtype), normal(*weight, dtype=dtype) / 8
     check_block(lambda F, x, w: F.Convolution(x, w, no_bias=True, **options), *values)
+    if options["kernel"] == (7, 7):  # cuBLAS would take over without a word, were cuDNN to refuse
+        assert bool(runs) == (with_cudnn == "1")
 
 
 @pytest.mark.parametrize("kind", ["max", "avg"])

@@ -4,6 +4,7 @@ import ctypes
 import inspect
 import itertools
 import subprocess
+import threading
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -31,7 +32,7 @@ class Simulator:
         self.folder, self.numbers, self.is_dry = folder, itertools.count(1), False
         self.blocks, self.sources, self.objects = {}, {}, {}
         self.uncompiled = []
-        self.device, self.recording = 0, None
+        self.thread, self.recording = threading.local(), None
         self.launches = self.replays = 0
         self.threads = self.built((HERE / "threads.cpp").read_text(), "-O2", mode=ctypes.RTLD_GLOBAL)
         self.threads.run_grid.argtypes = [ctypes.c_void_p, ctypes.c_char_p, *[ctypes.c_uint] * 3, ctypes.c_bool]
@@ -92,11 +93,21 @@ class Simulator:
         )
         assert any(inside), f"{size} bytes at {address:#x} are not gpu({device})'s"
 
+    @property
+    def device(self):
+        return getattr(self.thread, "device", None)
+
+    def getDeviceCount(self):
+        return 2
+
+    def ctxGetCurrent(self):
+        return int(self.device is not None)
+
     def getDevice(self):
-        return self.device
+        return self.device or 0
 
     def setDevice(self, device):
-        self.device = device
+        self.thread.device = device
 
     def deviceGetAttribute(self, attrib, device):
         return {75: 9, 76: 0}[attrib]

@@ -19,6 +19,8 @@ OUT_OF_MEMORY = 2  # CUDA's error number
 # CUDA takes its own copy of so few bytes at once, and so the host need not wait for the stream.
 LARGEST_QUEUED_UPLOAD = 1 << 16
 
+CUDA_ERRORS = (runtime.CUDARuntimeError, driver.CUDADriverError)
+
 
 class Gpu:
     """`with gpu:` makes it the thread's current device, keeps other threads out, and turns CUDA's errors into ours."""
@@ -26,6 +28,7 @@ class Gpu:
     def __init__(self, index: int) -> None:
         self.index = index
         self._lock, self._outer = threading.RLock(), list[int]()
+        runtime.getDeviceCount()  # starts the driver
         with self:
             major, minor = (runtime.deviceGetAttribute(part, index) for part in COMPUTE_CAPABILITY)
             self.architecture: int = 10 * major + minor
@@ -34,10 +37,13 @@ class Gpu:
 
     def __enter__(self) -> None:
         try:
+            # A new thread has no context, which a launch needs. Ours becomes its device, and gpu(0) stays untouched.
+            if not driver.ctxGetCurrent():
+                runtime.setDevice(self.index)
             current = runtime.getDevice()
             if current != self.index:
                 runtime.setDevice(self.index)
-        except runtime.CUDARuntimeError as error:
+        except CUDA_ERRORS as error:
             raise MXNetError(f"gpu({self.index}) cannot be used (a forked process never can): {error}") from None
         self._lock.acquire()
         self._outer.append(current)
@@ -47,7 +53,7 @@ class Gpu:
         self._lock.release()
         if outer != self.index:
             runtime.setDevice(outer)
-        if isinstance(error, (runtime.CUDARuntimeError, driver.CUDADriverError)):
+        if isinstance(error, CUDA_ERRORS):
             cause = "is out of memory" if error.status == OUT_OF_MEMORY else "failed"
             raise MXNetError(f"gpu({self.index}) {cause}: {error}") from None
 

@@ -14,6 +14,7 @@ from glueball.core.errors import MXNetError
 
 SMALLEST_BLOCK = 512
 LARGEST_BLOCK = 1 << 62
+RESERVE = 512 << 20  # idle blocks leave this much for what CUDA and its libraries allocate themselves
 
 
 class Block:
@@ -46,6 +47,8 @@ class Pool:
             return Block(self._allocate(size), home)
 
     def _allocate(self, size: int) -> int:
+        if self._gpu.memory_info()[0] < size + RESERVE:
+            self.release()
         if (address := self._try_to_allocate(size)) is None:
             gc.collect()
             self.release()

@@ -52,7 +52,7 @@ def _on_cusolver(function: Callable[..., Any]) -> Callable[..., Any]:
         try:
             with cupyx.errstate(linalg="raise"):
                 found = function(*arrays)
-        except np.linalg.LinAlgError:
+        except (np.linalg.LinAlgError, ImportError):  # the latter without cuSOLVER
             return None
         parts = found if isinstance(found, tuple) else [found]
         return found if all(bool(cupy.isfinite(part).all()) for part in parts) else None

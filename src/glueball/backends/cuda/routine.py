@@ -1,11 +1,12 @@
 """A plan as commands for a GPU. Runs of them are captured as CUDA graphs, and then cost the host one call."""
 
 import itertools
+import warnings
 from collections.abc import Callable, Sequence
 
 from glueball.backends.compiled import plan_for
 from glueball.backends.cuda.array import DeviceArray
-from glueball.backends.cuda.gpu import DEFAULT_STREAM, CudaGraph, Gpu
+from glueball.backends.cuda.gpu import CUDA_ERRORS, DEFAULT_STREAM, CudaGraph, Gpu
 from glueball.backends.cuda.host import HostStep, host_step
 from glueball.backends.cuda.kernels.launch import Command, Placement, kernel_commands
 from glueball.backends.cuda.kernels.windows import window_command
@@ -14,6 +15,7 @@ from glueball.backends.cuda.loops import ALIGNED_SCRATCH, Loop
 from glueball.backends.cuda.target import CONVOLUTIONS, CudaTarget
 from glueball.backends.interface import Executable
 from glueball.compiler.plan import ARENA, HostLaunch, KernelLaunch, Launch, LibraryLaunch
+from glueball.core.errors import MXNetError
 from glueball.core.graph import Graph
 from glueball.core.primitives.loop import SCAN
 from glueball.core.primitives.matmul import MATMUL
@@ -34,19 +36,25 @@ class _Replayed:
         for command in self._commands:
             command(addresses, stream)
 
+    def _captured(self, addresses: Sequence[int]) -> CudaGraph | None:
+        try:
+            return self._gpu.captured(lambda stream: self._enqueue(addresses, stream))
+        except (MXNetError, *CUDA_ERRORS) as error:  # nothing has run yet
+            warnings.warn(f"a plan runs without a CUDA graph, since capturing it failed: {error}", stacklevel=1)
+            self._is_long = False
+            return None
+
     def __call__(self, addresses: Sequence[int]) -> None:
         with self._gpu:
             if not self._is_long:
                 self._enqueue(addresses, DEFAULT_STREAM)
                 return
             key, graphs = tuple(addresses), self._graphs
-            if key in graphs:
-                graph = graphs.pop(key) or self._gpu.captured(lambda stream: self._enqueue(addresses, stream))
-                graphs[key] = graph
+            graph = graphs[key] = (graphs.pop(key) or self._captured(addresses)) if key in graphs else None
+            if graph is None:
+                self._enqueue(addresses, DEFAULT_STREAM)
+            else:
                 graph.launch()
-                return
-            self._enqueue(addresses, DEFAULT_STREAM)
-            graphs[key] = None
             if len(graphs) > GRAPHS_KEPT:
                 del graphs[next(iter(graphs))]
 

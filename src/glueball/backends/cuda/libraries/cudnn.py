@@ -4,10 +4,11 @@ import contextlib
 import ctypes
 import functools
 import itertools
+import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from glueball.backends.cuda.gpu import DEFAULT_STREAM, Gpu
+from glueball.backends.cuda.gpu import CUDA_ERRORS, DEFAULT_STREAM, Gpu
 from glueball.backends.cuda.kernels.launch import ALIGNMENT, Command, Placement, Spot, spot_of
 from glueball.backends.cuda.libraries import cudnn_api as api
 from glueball.backends.cuda.libraries.cudnn_api import Attribute, CudnnError, Descriptor, Kind, Note, Type, check
@@ -148,9 +149,9 @@ def _graph(handle: _Handle, problem: Problem) -> Descriptor:
 
 
 def _is_admissible(configuration: Descriptor, dtype: DType, settings: Settings) -> bool:
-    barred = {Note.REDUCED_PRECISION_REDUCTION, Note.FFT, Note.WINOGRAD_TILE_13x13}
+    barred = {Note.DOWN_CONVERT_INPUTS, Note.REDUCED_PRECISION_REDUCTION, Note.FFT, Note.WINOGRAD_TILE_13x13}
     if dtype != float16 and not settings.tf32:
-        barred |= {Note.TENSOR_CORE, Note.DOWN_CONVERT_INPUTS}
+        barred.add(Note.TENSOR_CORE)
     if settings.deterministic:
         barred.add(Note.NONDETERMINISTIC)
     [engine] = configuration.descriptors(Attribute.ENGINECFG_ENGINE, Kind.ENGINE, 1)
@@ -177,7 +178,7 @@ def _engines(handle: _Handle, problem: Problem, settings: Settings) -> Iterator[
                             yield engine
 
 
-def _fastest(gpu: Gpu, problem: Problem, engines: Sequence[_Engine]) -> _Engine:
+def _fastest(gpu: Gpu, problem: Problem, engines: Sequence[_Engine]) -> _Engine | None:
     sizes = [size_of(shape) * problem.dtype.itemsize for shape in problem.shapes]
     try:
         blocks = [pool_of(gpu).take(size) for size in (*sizes, max(engine.workspace for engine in engines))]
@@ -193,14 +194,14 @@ def _fastest(gpu: Gpu, problem: Problem, engines: Sequence[_Engine]) -> _Engine:
         try:
             engine.run(pointers, DEFAULT_STREAM)
             graph = gpu.captured(thrice)  # as it will run, without the host's share of a short call
-        except CudnnError:
-            return float("inf")
+        except (CudnnError, *CUDA_ERRORS):
+            return math.inf
         return min(gpu.milliseconds(graph.launch) for _ in range(2))
 
-    fastest = min(engines, key=milliseconds)
+    times = [*map(milliseconds, engines)]
     blocks.clear()
     pool_of(gpu).release()  # blocks of these sizes are unlikely to be wanted again
-    return fastest
+    return None if min(times) == math.inf else engines[times.index(min(times))]
 
 
 @functools.lru_cache(4096)
