@@ -107,9 +107,8 @@ def main() -> None:
     bandwidth, failures = copy_bandwidth(), []
     print(f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}, cuDNN {torch.backends.cudnn.version()}.")
     print(f"A copy moves {bandwidth / 1e12:.2f} TB/s.\n")
-    print(
-        "| Workload | Precision | Glueball, ms | PyTorch, ms | Speed-up | Of a copy's bandwidth |\n|---|---|--:|--:|--:|--:|"
-    )
+    print("| Workload | Precision | Glueball, ms | PyTorch, ms | Speed-up | Of a copy's bandwidth |")
+    print("|---|---|--:|--:|--:|--:|")
     for row in CHAINS + NETWORKS:
         if words and not any(word in row.name for word in words):
             continue

@@ -97,9 +97,6 @@ class Simulator:
     def device(self):
         return getattr(self.thread, "device", None)
 
-    def getDeviceCount(self):
-        return 2
-
     def ctxGetCurrent(self):
         return int(self.device is not None)
 

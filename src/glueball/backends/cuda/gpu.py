@@ -28,7 +28,6 @@ class Gpu:
     def __init__(self, index: int) -> None:
         self.index = index
         self._lock, self._outer = threading.RLock(), list[int]()
-        runtime.getDeviceCount()  # starts the driver
         with self:
             major, minor = (runtime.deviceGetAttribute(part, index) for part in COMPUTE_CAPABILITY)
             self.architecture: int = 10 * major + minor
