@@ -8,13 +8,16 @@ if TYPE_CHECKING:
     from glueball.report import explain
     from glueball.tools.inspector import inspect
     from glueball.tools.nan_search import detect_nan
+    from mxnet._partition.registry import register_partitioner, register_pass
 
-__all__ = ["detect_nan", "explain", "inspect", "restore_legacy_names"]
+__all__ = ["detect_nan", "explain", "inspect", "register_partitioner", "register_pass", "restore_legacy_names"]
 
 _HOMES = {
     "detect_nan": "glueball.tools.nan_search",
     "inspect": "glueball.tools.inspector",
     "explain": "glueball.report",
+    "register_partitioner": "mxnet._partition.registry",
+    "register_pass": "mxnet._partition.registry",
     "restore_legacy_names": "glueball.legacy",
 }
 

@@ -31,6 +31,7 @@ from glueball.runtime.state import state
 from glueball.runtime.tape import live_entry, mark_variable
 from glueball.runtime.taps import tap_gradients
 from mxnet._frontend.monitored import monitored_input_names
+from mxnet._partition.symbols import partitioned_by_environment
 from mxnet.base import MXNetError
 from mxnet.context import Context, device_of
 from mxnet.ndarray import sparse
@@ -99,7 +100,8 @@ class Executor:
                 raise MXNetError(f"the gradient of {node.name} must have shape {array.shape}, not {gradient.shape}")
         self._group2ctx = group2ctx or {}
         variables, groups = [*self._arguments, *self._states], _groups_apart(ctx, self._group2ctx)
-        self._graph = CompiledGraph(symbol._heads, variables, self._weight_positions(), GRAPH_THRESHOLD, groups)
+        heads = partitioned_by_environment(symbol._heads, dict(zip(variables, self._arrays)))
+        self._graph = CompiledGraph(heads, variables, self._weight_positions(), GRAPH_THRESHOLD, groups)
         self._monitor: Callable[[Node, Sequence[Array], Sequence[Array]], None] | None = None
         self._recorded: Sequence[NDArray] | None = None  # the last run's outputs, on the private tape
         self._has_run = False
@@ -345,7 +347,8 @@ class Executor:
             if new.size <= old.size:
                 other.outputs[index] = part_of(old, new.shape)
         other._monitor = self._monitor
-        other._graph = self._graph  # going back to a shape then finds its plan
+        if other._graph.heads == self._graph.heads:  # a partitioner may choose otherwise for other shapes
+            other._graph = self._graph  # going back to a shape then finds its plan
         return other
 
     def get_optimized_symbol(self) -> Any:
@@ -354,7 +357,7 @@ class Executor:
         This is the part of optimization that a Symbol can show; `glueball.explain` reports on fusion.
         """
         if not self._merges_twins or self._graph.is_dynamic:
-            return self._symbol
+            return type(self._symbol)(self._graph.heads)
         tensors, trace = placeholders(self._arrays), Trace(Mode(True, self._np_shape))
         values = lower(self._graph.heads, dict(zip(self._graph.variables, tensors)), trace).values
 

@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from glueball.compiler.grouping import Grouping, Refusal
+from glueball.core.grouping import Grouping, Refusal
 
 
 def grouping_of(edges):

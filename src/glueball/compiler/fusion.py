@@ -4,10 +4,10 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from glueball.compiler.domain import Domain, Mode, Tiling
-from glueball.compiler.grouping import Group, Grouping, Refusal
 from glueball.compiler.layout import Layout
 from glueball.compiler.strides import Order
 from glueball.core.extents import size_of
+from glueball.core.grouping import Group, Grouping, Refusal
 from glueball.core.primitives.indexing import GATHER
 from glueball.core.tensor import SELECT, Kind, Tensor
 

@@ -26,6 +26,7 @@ from glueball.ops.attributes import to_text
 from glueball.runtime.state import state
 from mxnet._frontend.fluent import add_fluent_methods
 from mxnet._frontend.symbolic import Heads, annotations, apply
+from mxnet._partition.symbols import optimize_symbol
 from mxnet.base import MXNetError, NotImplementedForSymbol, numeric_types
 from mxnet.context import Context, current_context
 from mxnet.executor import Executor
@@ -271,6 +272,31 @@ class Symbol(Heads):
     def eval(self, ctx: Context | None = None, **kwargs: Any) -> list[Any]:
         """The outputs for these arrays, by variable name."""
         return self.bind(ctx or current_context(), kwargs, aux_states=kwargs).forward()
+
+    def optimize_for(
+        self,
+        backend: str,
+        args: dict[str, Any] | None = None,
+        aux: dict[str, Any] | None = None,
+        ctx: Context | None = None,
+        shape_dict: dict[str, Any] | None = None,
+        type_dict: dict[str, Any] | None = None,
+        stype_dict: dict[str, str] | None = None,
+        skip_infer: bool = False,
+        **kwargs: Any,
+    ) -> Self:
+        """A copy that a registered partitioner or graph pass has worked on, with `kwargs` as its options.
+
+        It sees the shapes and dtypes that follow from the arrays in `args` and `aux` and from the three dicts that
+        describe other variables; with `skip_infer`, none. The parameters that a pass adds or drops are added to
+        `args` and `aux`, or removed from them. What it adds is put on `ctx`, if that is given.
+        """
+        described = shape_dict or {}, type_dict or {}, stype_dict or {}
+        return type(self)(optimize_symbol(self._heads, backend, kwargs, args, aux, ctx, described, skip_infer))
+
+    def get_backend_symbol(self, backend: str) -> Self:
+        """`optimize_for`, without arrays or options."""
+        return self.optimize_for(backend)
 
     def tojson(self, remove_amp_cast: bool = True) -> str:
         """The text of a `-symbol.json` file; by default without the casts that mixed precision added."""

@@ -7,8 +7,10 @@ from glueball.backends import Device
 from glueball.runtime.state import state
 from mxnet import autograd
 from mxnet._api import API_2
+from mxnet.base import MXNetError
 from mxnet.context import device_of
 from mxnet.gluon._shared import first_call
+from mxnet.gluon.block._backends import OptimizedTraces
 from mxnet.gluon.block._nesting import NONE, ONE, Opaque, _flatten, template_of
 from mxnet.gluon.block._recording import Obstacle, Signature, record
 from mxnet.gluon.block._trace import Trace
@@ -55,6 +57,7 @@ class TraceCache:
         self.recorded: dict[tuple[Signature, Hashable], Trace] = {}
         self.obstacles: dict[Hashable, Obstacle] = {}  # by mode: a forward may read values only in training
         self.latest: Signature | None = None
+        self.optimized = OptimizedTraces()
 
     def holds(self, array: NDArray) -> bool:
         return any(kept is array for trace in self.recorded.values() for kept in trace.constants.values())
@@ -70,7 +73,13 @@ class TraceCache:
             with first_call.lock:
                 self._follow(block)
                 uses_symbols = self.uses_symbols = not (API_2 or any(member._is_gluon2 for member in block._walk()))
-        return self._bind_symbolic(block, args) if uses_symbols else self._bind_recorded(block, args)
+        bound = self._bind_symbolic(block, args) if uses_symbols else self._bind_recorded(block, args)
+        return self.for_backends(block, bound) if block._backends else bound
+
+    def for_backends(self, block: Any, bound: Bound | Obstacle) -> Bound:
+        if isinstance(bound, Obstacle):
+            raise MXNetError(f"the backend {block._backends[0].name!r} needs a whole graph of {block.name!r}: {bound}")
+        return self.optimized.bind(block._backends, *bound)
 
     def _bind_symbolic(self, block: Any, args: tuple[Any, ...]) -> Bound:
         inputs: Any

@@ -10,10 +10,12 @@ from glueball.runtime.compiled_graph import CompiledGraph
 from glueball.runtime.state import state
 from mxnet import ndarray, symbol
 from mxnet._api import API_2
+from mxnet._partition.registry import Request
 from mxnet.base import MXNetError
 from mxnet.context import current_context
 from mxnet.gluon._shared import first_call, is_numpy, some_of
 from mxnet.gluon.block import _symbolic
+from mxnet.gluon.block._backends import inputs_of_forward
 from mxnet.gluon.block._base import Block
 from mxnet.gluon.block._cache import TraceCache
 from mxnet.gluon.block._nesting import leaves
@@ -51,6 +53,7 @@ class HybridBlock(Block):
     """
 
     _is_gluon2: ClassVar[bool] = False
+    _backends: tuple[Request, ...] = ()  # what partitions or rewrites its graphs, in order
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
@@ -90,24 +93,42 @@ class HybridBlock(Block):
     ) -> None:
         """Compile the tree at its next call, or with `active=False` run all of it as plain Python again.
 
-        Unless `clear` is false, graphs that were traced before are dropped. The arguments after it tuned MXNet's
+        `backend` names a partitioner or graph pass for the graph, and `kwargs` are its options. Unless `clear` is
+        false, graphs that were traced before are dropped, with their back ends. The arguments after it tuned MXNet's
         executor; every plan here has static memory and shapes, so they change nothing.
         """
         if API_2 and isinstance(backend, bool):  # by position, Gluon 2 has only hints after `active`
             backend, clear = None, True
-        if backend is not None:
-            raise MXNetError(f"there is no partitioning backend {backend!r}; hybridize() alone fuses and compiles")
-        if kwargs:
+        if kwargs and backend is None:
             raise TypeError(f"hybridize: {some_of(kwargs)} would be options of a backend, but none is given")
+        added = () if backend is None else (Request.checked(backend, kwargs),)
         self._active = bool(active)
+        self._backends = (*(() if clear else self._backends), *(one for one in added if not one.is_native))
         if clear:
             self._clear_cached_op()
         super().hybridize(active, **({} if clear else {"clear": False}))
 
-    def optimize_for(self, x: Any, *args: Any, backend: str | None = None, clear: bool = False, **kwargs: Any) -> None:
-        """`hybridize`, and trace for these inputs at once, so that `export` can follow without a call."""
-        self.hybridize(True, backend, clear, **kwargs)
-        self._compiled_for(x, *args)
+    def optimize_for(
+        self,
+        x: Any,
+        *args: Any,
+        backend: str | None = None,
+        clear: bool = False,
+        static_alloc: bool = False,
+        static_shape: bool = False,
+        inline_limit: int = 2,
+        forward_bulk_size: int | None = None,
+        backward_bulk_size: int | None = None,
+        **kwargs: Any,
+    ) -> None:
+        """`hybridize`, and trace and partition for these inputs at once, so that `export` can follow without a call."""
+        before = self._backends
+        self.hybridize(True, backend=backend, clear=clear, **kwargs)
+        try:
+            self._compiled_for(*inputs_of_forward(self, (x, *args)))
+        except Exception:
+            self._backends = before  # or every later call would fail in the same way
+            raise
 
     def _clear_cached_op(self) -> None:
         """Drop this block's graphs, and those that it is a part of."""
@@ -248,7 +269,7 @@ class HybridBlock(Block):
         The block must be hybridized, and have been called. The input is named "data", or several "data0", "data1" …
         If `path` is None, nothing is written, and the Symbol and the dictionary of arrays are returned.
         """
-        _, graph, arrays = self._trace_for_export().exported()
+        _, graph, arrays = self._traces.optimized.for_export(self, self._trace_for_export()).exported()
         if path is None:
             return graph, arrays
         graph_file, arrays_file = f"{os.fspath(path)}-symbol.json", f"{os.fspath(path)}-{epoch:04d}.params"

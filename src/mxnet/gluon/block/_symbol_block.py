@@ -105,7 +105,8 @@ class SymbolBlock(HybridBlock):
 
     def _call_with_arrays(self, args: tuple[Any, ...]) -> Any:
         """There is no Python to run, so the graph serves whether or not the block is hybridized."""
-        trace, arrays, device = self._traces._bind_symbolic(self, args)
+        bound = self._traces._bind_symbolic(self, args)
+        trace, arrays, device = self._traces.for_backends(self, bound) if self._backends else bound
         return trace.run(arrays, device, self._operator_hook)
 
     def _with_inputs(self, inputs: Sequence[Entry], numpy: bool) -> list[Symbol]:
