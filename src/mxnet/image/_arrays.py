@@ -11,11 +11,11 @@ from mxnet.util import is_np_array
 
 
 def pixels_of(image: Any) -> np.ndarray:
-    """The image's own memory, which must not be written to."""
+    """The image's own memory, which must not be written to; or a copy, if a GPU holds it."""
     if not isinstance(image, (NDArray, np.ndarray)):
         raise TypeError(f"an image must be an array, not {type(image).__name__}")
     require(image.ndim == 3, f"an image has the shape (height, width, channels), not {image.shape}")
-    return image._data if isinstance(image, NDArray) else image
+    return np.asarray(image._data) if isinstance(image, NDArray) else image
 
 
 def like(image: Any, values: np.ndarray) -> Any:

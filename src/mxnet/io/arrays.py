@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from glueball.backends import CPU
 from mxnet import ndarray as nd
 from mxnet.io.io import DataDesc, DataIter
 from mxnet.ndarray import NDArray
@@ -45,6 +46,8 @@ def _named(arrays: Any, default_name: str) -> list[tuple[str, Any]]:
 def _gather(source: Any, rows: np.ndarray, axis: int) -> NDArray:
     if isinstance(source, CSRNDArray):
         return source._take_rows(rows)
+    if isinstance(source, NDArray) and source.stype == "default" and source._spec.backend.memory != CPU:
+        return source.detach()[(slice(None),) * axis + (rows,)]  # NumPy would fetch the whole data set each time
     if isinstance(source, NDArray):
         kind = type(source) if source.stype == "default" else NDArray
         return kind._wrap(np.take(source._data, rows, axis), source._spec.device)

@@ -31,7 +31,7 @@ def _decoded(buf: Any, flag: int, to_rgb: bool) -> np.ndarray:
 
     if isinstance(buf, NDArray):
         require(buf.dtype == np.uint8, f"an encoded image is made of uint8, not {np.dtype(buf.dtype)}")
-        buf = buf._data
+        buf = np.asarray(buf._data)
     if not isinstance(buf, (bytes, bytearray, memoryview, np.ndarray)):
         raise ValueError(f"an encoded image is bytes or an array of them, not {type(buf).__name__}")
     buf = np.frombuffer(np.ascontiguousarray(buf) if isinstance(buf, np.ndarray) else buf, np.uint8)
@@ -79,7 +79,7 @@ def imdecode(
         require(inside, f"the rectangle {tuple(clip_rect)} does not lie in an image of shape {image.shape}")
         image = image[top:bottom, left:right]
     planes = NDArray._from_values(image.transpose(2, 0, 1), np.dtype(np.float32), CPU)
-    planes = planes if mean is None else planes - mean
+    planes = planes if mean is None else planes - mean.as_in_context(planes.context)
     if out is None:
         return planes.expand_dims(0, inplace=True)
     planes.copyto(out[index] if out.ndim == 4 else out)
