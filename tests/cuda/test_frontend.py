@@ -52,3 +52,14 @@ def test_shuffled_batches_are_gathered_on_the_gpu(monkeypatch):
     for data, rows in found:
         assert data.context == GPU
         np.testing.assert_array_equal(data.asnumpy(), values[rows.asnumpy().astype(int)])
+
+
+@pytest.mark.parametrize(("draw", "shape"), [(nd.random.uniform, "shape"), (mx.np.random.uniform, "size")])
+def test_out_is_filled_from_its_own_devices_stream(draw, shape, monkeypatch):
+    monkeypatch.undo()  # each device has its own stream again
+    mx.random.seed(3, GPU)
+    expected = draw(ctx=GPU, **{shape: (4,)})
+    out = expected * 0
+    mx.random.seed(3, GPU)
+    draw(out=out)
+    np.testing.assert_array_equal(out.asnumpy(), expected.asnumpy())

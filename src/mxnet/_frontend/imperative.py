@@ -11,7 +11,7 @@ from glueball.runtime.dispatch import invoke, prepare
 from glueball.runtime.state import state
 from glueball.runtime.tape import live_entry
 from mxnet._frontend.functions import arrange_inputs, split_arguments
-from mxnet.context import device_of
+from mxnet.context import Context, device_of
 
 TRAILING = ("out", "name")
 
@@ -31,6 +31,7 @@ def _default_to(out: Array, operator: Operator, attributes: dict[str, Any]) -> N
     for name, value in (("shape", out._spec.shape), ("dtype", out._spec.dtype)):
         if name in operator.attributes and attributes.get(name) is None:
             attributes[name] = value
+    attributes["ctx"] = attributes.get("ctx") or Context(*out._spec.device)
 
 
 def _plain(value: Any) -> Any:

@@ -20,7 +20,8 @@ def sample(operator: str, parameters: dict[str, Any], size: Any, out: Any = None
     operands = [value for value in parameters.values() if is_operand(value)]
     if not is_symbolic(*operands) and state.recorder is None:
         # As inputs, new numbers need no new trace.
-        device = operands[0]._spec.device if operands else device_of(attributes.get("ctx"))
+        ctx = attributes.get("ctx") or getattr(out, "ctx", None)
+        device = operands[0]._spec.device if operands else device_of(ctx)
         parameters = {
             name: array_class()._wrap(np.array(value, float64), device) if is_number(value) else value
             for name, value in parameters.items()
