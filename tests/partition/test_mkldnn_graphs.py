@@ -1,3 +1,4 @@
+import json
 from pathlib import Path
 
 import numpy as np
@@ -33,3 +34,40 @@ def test_shapes_and_states_are_known_through_the_fused_nodes():
     assert sorted(states) == [f"norm_{layer}_moving_{what}" for layer in "ab" for what in ("mean", "var")]
     shapes = graph.infer_shape(data=arrays["data"].shape)[0]
     assert shapes == [arrays[name].shape for name in graph.list_arguments()]
+
+
+QUANTIZED = [
+    "convolutions-tensor",
+    "convolutions-channel",
+    "convolutions-plain",
+    "attention-tensor",
+    "attention-channel",
+]
+
+
+def quantized_nodes(name):
+    """Each quantized node that MXNet fused, as a graph by itself, with its inputs and outputs there."""
+    saved = json.loads((FIXTURES / f"{name}-symbol.json").read_text())
+    values, starts = mx.nd.load(str(FIXTURES / f"{name}.params")), saved["node_row_ptr"]
+    for index, node in enumerate(saved["nodes"]):
+        if node["op"].startswith("_sg_mkldnn_"):
+            inputs = {
+                f"x{at}": values[starts[source] + output] for at, (source, output, _) in enumerate(node["inputs"])
+            }
+            outputs = values[starts[index] : starts[index + 1]]
+            nodes = [{"op": "null", "name": one, "inputs": []} for one in inputs]
+            nodes.append(node | {"inputs": [[at, 0] for at in range(len(inputs))]})
+            alone = {"nodes": nodes, "heads": [[len(inputs), at] for at in range(len(outputs))]}
+            yield mx.sym.load_json(json.dumps(alone)), inputs, outputs
+
+
+@pytest.mark.parametrize("name", QUANTIZED)
+def test_quantized_nodes_give_the_codes_that_mxnet_gave(name):
+    for graph, inputs, expected in quantized_nodes(name):
+        for got, due in zip(graph.eval(**inputs), expected, strict=True):
+            assert (got.shape, got.dtype) == (due.shape, due.dtype)
+            reach = abs(due.asnumpy()).max()
+            allowed = 1e-4 * reach if due.dtype == np.float32 else 1
+            if due.dtype == np.int32 and "conv" in graph.name:  # on signed data, oneDNN had only 7 bits of each weight
+                allowed = reach / 64
+            np.testing.assert_allclose(got.asnumpy().astype(float), due.asnumpy(), atol=allowed, err_msg=graph.name)

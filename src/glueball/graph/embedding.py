@@ -56,13 +56,20 @@ def run_inline(graph: Subgraph, data: Sequence[Tensor]) -> Updated:
     return Updated(outputs, {at: values[at] for at in routine.changed})
 
 
-def unpacked(heads: Sequence[Entry], chosen: Callable[[Node], bool]) -> list[Entry]:
+def is_embedding(node: Node) -> bool:
+    """Whether the node means just what its one subgraph does. Loops take theirs many times, and count their inputs."""
+    return len(node.subgraphs) == 1 and not (
+        hasattr(node.parsed, "num_args") or getattr(node.parsed, "quantized", False)
+    )
+
+
+def unpacked(heads: Sequence[Entry], chosen: Callable[[Node], bool] = is_embedding) -> list[Entry]:
     """The graph with each chosen node replaced by the operators of its subgraph."""
 
     def contents(node: Node, inputs: list[Entry]) -> list[Entry] | None:
-        if not (len(node.subgraphs) == 1 and chosen(node)):
+        if not chosen(node):
             return None
-        [graph] = node.subgraphs
-        return substitute(graph.heads, dict(zip(graph.inputs, inputs, strict=True)))
+        graph = only(node.subgraphs)
+        return substitute(unpacked(graph.heads, chosen), dict(zip(graph.inputs, inputs, strict=True)))
 
     return rewrite(heads, contents)
