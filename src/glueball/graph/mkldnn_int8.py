@@ -87,7 +87,7 @@ def run_quantized(graph: Subgraph, data: Sequence[Tensor], coded: Sequence[int],
     if output.is_float:
         return [result]
     if is_calibrated:
-        dtype = uint8 if _result_is_unsigned(graph.heads[0].node) else int8
+        dtype: DType = uint8 if _result_is_unsigned(graph.heads[0].node) else int8
         least, greatest = (p.constant(bound, float32) for bound in (output.least, output.greatest))
         step = _step(dtype, p.maximum(p.absolute(least), p.absolute(greatest)))
     else:  # the sums of the products of the codes, as they are

@@ -48,7 +48,7 @@ class OnnxRuntime:
             return False
         for (source, _), shape, dtype in zip(node.inputs, view.input_shapes, view.input_dtypes):
             if shape is not None and None not in shape:
-                types.append(Type(shape, float32 if dtype is None else dtype))  # type: ignore[arg-type]
+                types.append(Type(shape, float32 if dtype is None else dtype))
             elif source.operator is None:
                 raise MXNetError(f"'onnxruntime' needs the shape of {source.name!r}; give it in args or shape_dict")
         if len(types) < len(node.inputs):  # a shape depends on values

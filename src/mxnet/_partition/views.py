@@ -28,7 +28,7 @@ class Known(NamedTuple):
 
     def with_arrays(self, arrays: Mapping[str, Array]) -> "Known":
         return Known(
-            self.shapes | {name: array.shape for name, array in arrays.items()},
+            self.shapes | {name: array._spec.shape for name, array in arrays.items()},
             self.dtypes | {name: array._spec.dtype for name, array in arrays.items()},
             self.stypes | {name: array._stype for name, array in arrays.items()},
         )
