@@ -56,6 +56,8 @@ def saved_graph_errors(folder, loader):
             for name, x in inputs.items():
                 shape = [extent + (at == axis) for at, extent in enumerate(x.shape)]
                 inputs[name] = loader["draw_input"](f"other {name}", source["inputs"][name] | {"shape": shape})
+            if axis:  # this label is as long as the data, and nothing infers that
+                parameters |= {name: np.zeros(shape, "float32") for name in source.get("labels", ())}
             errors.append(worst_error(run(session, *inputs.values()), predict(symbol, parameters | inputs)))
         return errors
 

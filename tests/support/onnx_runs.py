@@ -39,3 +39,7 @@ def worst_error(got, wanted):
     assert all(np.isfinite(x).all() for x in (*got, *wanted))
     pairs = [(a.astype("float64"), b.astype("float64")) for a, b in zip(got, wanted)]
     return max(np.abs(a - b).max(initial=0) / np.abs(b).max(initial=1e-30) for a, b in pairs)
+
+
+def uniform(*shape, seed=0):
+    return np.random.default_rng([seed, *shape]).uniform(-1, 1, shape).astype("float32")

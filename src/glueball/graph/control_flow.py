@@ -38,7 +38,7 @@ class Routine:
         for node in post_order(subgraph.heads):
             measured = node.operator is not None and node.operator.measure
             require(not measured, f"{node!r} has a shape that depends on values, which a loop or branch cannot hold")
-        inputs, trace = [placeholder(*types[source]) for source in sources], context.Trace(context.mode())
+        inputs, trace = [placeholder(*types[source]) for source in sources], context.nested_trace()
         lowered = lower(subgraph.heads, dict(zip(subgraph.inputs, inputs)), trace)
         # There is no waiting for the backward pass in here, so BatchNorm's statistics move with each forward step.
         updates = lowered.updates | {node: late.value for node, late in lowered.deferred.items()}

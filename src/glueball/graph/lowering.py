@@ -77,6 +77,8 @@ def _lower(
                     raise _NeedsInference
                 attributes = inference.completed(node).parsed
             values[node], changes = node.operator.trace(trace, inputs, attributes, node.name)
+            if trace.translate:
+                values[node] = trace.translate(trace, node, inputs, values[node])
             for position, value in changes.items():
                 target = node.inputs[position].node
                 if target.operator is None and late:

@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from glueball.core import primitives as p
 from glueball.core.dtypes import int64
@@ -26,6 +26,8 @@ class Trace:
         self.key: Tensor | None = None  # becomes an input of the graph once a body asks for randomness
         self.streams = 0
         self.next_free_extent: Callable[[], Extent] = lambda: 0
+        # `translate(trace, node, inputs, outputs)` may replace the outputs of a graph's nodes, as an export does.
+        self.translate: Callable[[Trace, Any, list[Tensor], list[Tensor]], list[Tensor]] | None = None
 
 
 class _Current(threading.local):
@@ -43,6 +45,13 @@ def tracing(trace: Trace) -> Iterator[None]:
         yield
     finally:
         _current.trace = outer
+
+
+def nested_trace() -> Trace:
+    """A trace for a subgraph of the current one."""
+    trace = Trace(mode())
+    trace.translate = _current.trace.translate
+    return trace
 
 
 def mode() -> Mode:

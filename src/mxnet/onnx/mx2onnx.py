@@ -16,7 +16,6 @@ from glueball.core.tensor import Type
 from glueball.formats.files import Path
 from glueball.formats.onnx import export
 from glueball.formats.onnx.library import load_onnx
-from glueball.ops import OPERATORS
 from mxnet import ndarray, symbol
 from mxnet.util import is_np_shape
 
@@ -25,7 +24,7 @@ def get_operator_support(opset_version: int | None = None) -> list[str]:
     """The names of the operators that export. Models use opset 18, so there are none for an earlier `opset_version`."""
     if opset_version is not None and opset_version < export.OPSET:
         return []
-    return sorted(OPERATORS)
+    return export.supported_operators()
 
 
 def export_model(

@@ -7,7 +7,7 @@ import numpy as np
 from glueball.core import primitives as p
 from glueball.core.dtypes import int64
 from glueball.core.errors import require
-from glueball.core.extents import Extent, agree, agree_shapes, is_known, size_of
+from glueball.core.extents import Extent, agree, agree_shapes, is_known, size_of, smaller
 from glueball.core.tensor import Tensor
 from glueball.ops.contrib import box_geometry as geometry
 from glueball.ops.contrib import greedy
@@ -73,7 +73,7 @@ def box_decode(
     return p.stop_gradient(pack(corners))
 
 
-def _match_each(scores: np.ndarray, threshold: float, limit: int | None) -> list[np.ndarray]:
+def match_each(scores: np.ndarray, threshold: float, limit: int | None) -> list[np.ndarray]:
     of_rows, of_columns = (np.empty((len(scores), extent), np.int64) for extent in scores.shape[1:])
     for index, matrix in enumerate(scores):
         of_rows[index], of_columns[index] = greedy.match_greedily(matrix, threshold, limit)
@@ -84,7 +84,7 @@ def best_pairs(scores: Tensor, threshold: float, limit: int | None = None) -> li
     """`greedy.match_greedily` for each matrix of a batch."""
     *batch, rows, columns = scores.shape
     count = size_of(batch)
-    function = functools.partial(_match_each, threshold=threshold, limit=limit)
+    function = functools.partial(match_each, threshold=threshold, limit=limit)
     types = [((count, rows), int64), ((count, columns), int64)]
     partners = p.host_call(function, [p.reshape(p.widen(scores), (count, rows, columns))], types)
     return [p.reshape(one, (*batch, one.shape[1])) for one in partners]
@@ -103,7 +103,7 @@ def bipartite_matching(data: Tensor, *, is_ascend: bool = False, threshold: floa
     return [p.cast(partners, data.dtype) for partners in best_pairs(scores, threshold, topk if topk > 0 else None)]
 
 
-def _surviving_rows(
+def surviving_rows(
     data: np.ndarray,
     *,
     count: int,
@@ -173,10 +173,10 @@ def box_nms(
     _check_columns(width, coord_start, score_index, id_index)
     if topk == 0 or boxes == 0:
         return _reformatted(data, coord_start, in_format, out_format)
-    count = min(topk, boxes) if topk > 0 and is_known(boxes) else boxes
+    count = smaller(topk, boxes) if topk > 0 else boxes
     rows = p.reshape(data, (size_of(batch), boxes, width))
     function = functools.partial(
-        _surviving_rows,
+        surviving_rows,
         count=count,
         overlap_thresh=overlap_thresh,
         valid_thresh=valid_thresh,

@@ -41,7 +41,7 @@ def index_array(data: Tensor, *, axes: Ints | None = None) -> Tensor:
     return p.concatenate(columns, -1) if columns else p.full((*data.shape, 0), 0, int64)
 
 
-def _last_writers(indices: np.ndarray, extent: int) -> np.ndarray:
+def last_writers(indices: np.ndarray, extent: int) -> np.ndarray:
     if len(wrong := indices[(indices < 0) | (indices >= extent)]):
         raise IndexOutOfRange(f"index {wrong[0]} is out of range for {extent} rows")
     writers = np.full(extent, -1)
@@ -57,7 +57,7 @@ def index_copy(old_tensor: Tensor, index_vector: Tensor, new_tensor: Tensor) -> 
     agree_shapes(new_tensor.shape, due, "new_tensor must have one row of old_tensor's shape for each index")
     if due[0] == 0:
         return old_tensor
-    function = functools.partial(_last_writers, extent=old_tensor.shape[0])
+    function = functools.partial(last_writers, extent=old_tensor.shape[0])
     [writers] = p.host_call(function, [p.cast(index_vector, int64)], [(old_tensor.shape[:1], int64)])
     writers = p.reshape(writers, (*writers.shape, *[1] * (old_tensor.ndim - 1)))
     return p.where(writers < 0, old_tensor, p.gather(new_tensor, p.maximum(writers, 0), 0))

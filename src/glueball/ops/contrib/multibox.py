@@ -61,7 +61,7 @@ def _anchor_box(anchor: Tensor, classes: Tensor, variances: Floats) -> tuple[Box
     return unpack(p.widen(anchor)), count
 
 
-def _hardest(scores: np.ndarray, allowed: np.ndarray, counts: np.ndarray) -> np.ndarray:
+def hardest_anchors(scores: np.ndarray, allowed: np.ndarray, counts: np.ndarray) -> np.ndarray:
     chosen = np.zeros(scores.shape, bool)
     for image, count in enumerate(counts):
         candidates = np.flatnonzero(allowed[image])
@@ -73,7 +73,7 @@ def _mined(cls_pred: Tensor, allowed: Tensor, counts: Tensor) -> Tensor:
     """The `counts` allowed anchors of each image that are least believed to be background."""
     odds = p.exp(cls_pred - p.reduce_max(cls_pred, 1, keepdims=True))
     background = p.squeeze(p.slice_axis(odds, 1, 0, 1), 1) / p.reduce_sum(odds, 1)
-    return p.host_call(_hardest, [-background, allowed, counts], [(allowed.shape, boolean)])[0]
+    return p.host_call(hardest_anchors, [-background, allowed, counts], [(allowed.shape, boolean)])[0]
 
 
 @operator("_contrib_MultiBoxTarget", "_npx_multibox_target", outputs=("loc_target", "loc_mask", "cls_target"))
@@ -129,7 +129,9 @@ def multibox_target(
     return [p.stop_gradient(p.cast(result, anchor.dtype)) for result in results]
 
 
-def _select(rows: np.ndarray, threshold: float, nms_threshold: float, by_class: bool, topk: int) -> np.ndarray:
+def select_detections(
+    rows: np.ndarray, threshold: float, nms_threshold: float, by_class: bool, topk: int
+) -> np.ndarray:
     result = np.full(rows.shape, -1, rows.dtype)
     for image, candidates in enumerate(rows):
         found = candidates[candidates[:, 1] >= threshold]
@@ -178,6 +180,6 @@ def multibox_detection(
         [p.cast(p.argmax(foreground, 1), score.dtype), score, *(p.clip(x, 0, 1) if clip else x for x in corners)]
     )
     function = functools.partial(
-        _select, threshold=threshold, nms_threshold=nms_threshold, by_class=not force_suppress, topk=nms_topk
+        select_detections, threshold=threshold, nms_threshold=nms_threshold, by_class=not force_suppress, topk=nms_topk
     )
     return p.cast(p.host_call(function, [rows], [rows.type])[0], cls_prob.dtype)

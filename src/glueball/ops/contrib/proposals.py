@@ -35,7 +35,9 @@ def _predicted(deltas: Tensor, stride: int, sides: tuple[np.ndarray, np.ndarray]
     return [edge + inward for edge, inward in zip(edges, (0.5, 0.5, -0.5, -0.5))]  # from edges to the pixels inside
 
 
-def _select(boxes: np.ndarray, scores: np.ndarray, before: int, after: int, threshold: float) -> list[np.ndarray]:
+def select_proposals(
+    boxes: np.ndarray, scores: np.ndarray, before: int, after: int, threshold: float
+) -> list[np.ndarray]:
     rois, kept_scores = np.empty((len(boxes), after, 5), boxes.dtype), np.empty((len(boxes), after), boxes.dtype)
     for image in range(len(boxes)):
         best = greedy.ranked(scores[image], before if before > 0 else scores.shape[1])
@@ -100,7 +102,9 @@ def proposal(
     boxes = pack([p.where(small, one + least * half, one) for one, half in zip(corners, (-0.5, -0.5, 0.5, 0.5))])
 
     count, kept = rows * columns * anchors, batch * rpn_post_nms_top_n
-    function = functools.partial(_select, before=rpn_pre_nms_top_n, after=rpn_post_nms_top_n, threshold=threshold)
+    function = functools.partial(
+        select_proposals, before=rpn_pre_nms_top_n, after=rpn_post_nms_top_n, threshold=threshold
+    )
     inputs = [p.reshape(boxes, (batch, count, 4)), p.reshape(p.where(rejected, -1, scores), (batch, count))]
     results = p.host_call(function, inputs, [((kept, 5), scores.dtype), ((kept, 1), scores.dtype)])
     return [p.cast(result, cls_prob.dtype) for result in results[: 1 + output_score]]

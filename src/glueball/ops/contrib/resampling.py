@@ -37,7 +37,7 @@ def _interpolated(x: Tensor, axis: int, count: int, align_corners: bool) -> Tens
     return before * _along(1 - (places - low), axis, x) + after * _along(places - low, axis, x)
 
 
-def _new_extent(extent: Extent, mode: str, size: int, scale: float | None) -> Extent:
+def new_extent(extent: Extent, mode: str, size: int, scale: float | None) -> Extent:
     if mode.startswith("to_"):
         wrong_parity = (extent + ("odd" in mode)) % 2
         return extent + wrong_parity if mode.endswith("up") else extent - wrong_parity
@@ -68,8 +68,8 @@ def bilinear_resize(
     """
     _require_maps(data)
     if like is None:
-        height = _new_extent(data.shape[2], mode, height, scale_height)
-        width = _new_extent(data.shape[3], mode, width, scale_width)
+        height = new_extent(data.shape[2], mode, height, scale_height)
+        width = new_extent(data.shape[3], mode, width, scale_width)
     else:
         require(like.ndim == 4, "like must have shape (batch, channels, height, width)")
         height, width = like.shape[2:]

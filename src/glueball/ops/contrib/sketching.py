@@ -20,13 +20,13 @@ def count_sketch(data: Tensor, h: Tensor, s: Tensor, *, out_dim: int, processing
     return p.scatter_add(data * p.stop_gradient(p.cast(signs, data.dtype)), targets, -1, out_dim)
 
 
-def _spectrum(signal: np.ndarray) -> np.ndarray:
+def spectrum_of(signal: np.ndarray) -> np.ndarray:
     from scipy.fft import fft
 
     return np.ascontiguousarray(fft(signal)).view(signal.dtype)
 
 
-def _signal(spectrum: np.ndarray) -> np.ndarray:
+def signal_of(spectrum: np.ndarray) -> np.ndarray:
     from scipy.fft import ifft
 
     return ifft(np.ascontiguousarray(spectrum).view(np.result_type(spectrum, np.complex64)), norm="forward").real
@@ -43,7 +43,7 @@ def fft(data: Tensor, *, compute_size: int = 128) -> Tensor:
     """The Fourier transform of the real last axis, which doubles: real and imaginary parts alternate."""
     _require_vectors(data)
     x, shape = p.widen(data), (*data.shape[:-1], data.shape[-1] * 2)
-    return p.cast(p.host_call(_spectrum, [x], [(shape, x.dtype)], lambda g, out, x: (ifft(g[0]),))[0], data.dtype)
+    return p.cast(p.host_call(spectrum_of, [x], [(shape, x.dtype)], lambda g, out, x: (ifft(g[0]),))[0], data.dtype)
 
 
 @operator("_contrib_ifft")
@@ -52,4 +52,4 @@ def ifft(data: Tensor, *, compute_size: int = 128) -> Tensor:
     _require_vectors(data)
     require(not is_known(data.shape[-1]) or data.shape[-1] % 2 == 0, "the last axis must hold (real, imaginary) pairs")
     x, shape = p.widen(data), (*data.shape[:-1], data.shape[-1] // 2)
-    return p.cast(p.host_call(_signal, [x], [(shape, x.dtype)], lambda g, out, x: (fft(g[0]),))[0], data.dtype)
+    return p.cast(p.host_call(signal_of, [x], [(shape, x.dtype)], lambda g, out, x: (fft(g[0]),))[0], data.dtype)

@@ -1,5 +1,6 @@
 """Deleting and inserting slices. Both work out where each slice of the result comes from, and gather."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -16,7 +17,7 @@ from glueball.ops.numpy.shapes import along
 from glueball.ops.record import operator
 
 
-def _survivors(extent: int, doomed: np.ndarray) -> np.ndarray:
+def surviving_positions(doomed: np.ndarray, extent: int) -> np.ndarray:
     """As in MXNet, a listed position outside [0, extent) deletes nothing."""
     if doomed.dtype == boolean:
         require(doomed.shape == (extent,), f"a mask must have the {extent} elements of the axis")
@@ -32,7 +33,7 @@ def _measure_survivors(at: Any, arr: np.ndarray, obj: np.ndarray | None = None) 
     if obj is None:
         return ()
     extent = arr.size if at.axis is None or not arr.ndim else arr.shape[normalize_axis(at.axis, arr.ndim)]
-    return [len(_survivors(extent, obj))]
+    return [len(surviving_positions(obj, extent))]
 
 
 def _checked(position: int, extent: Extent, last: Extent) -> Extent:
@@ -58,14 +59,15 @@ def delete(
     extent = arr.shape[axis]
     if obj is not None:
         require(is_integer(obj.dtype) or obj.dtype == boolean, "the positions must be integers or a mask")
-        [kept] = p.host_call(lambda doomed: _survivors(extent, doomed), [obj], [((context.free_extent(),), int64)])
+        function = functools.partial(surviving_positions, extent=extent)
+        [kept] = p.host_call(function, [obj], [((context.free_extent(),), int64)])
         return p.take(arr, kept, axis)
     require(step != 0, "a slice's step cannot be 0")
     doomed = slice(start, stop, step) if int_ind is None else _checked(int_ind, extent, extent - 1)
     return p.take(arr, p.constant(np.delete(np.arange(int(extent)), doomed)), axis)
 
 
-def _merged_order(extent: int, count: int, places: np.ndarray) -> np.ndarray:
+def merged_order(places: np.ndarray, extent: int, count: int) -> np.ndarray:
     """Where each slice of the result lies among the `extent` old slices followed by the `count` new ones."""
     places = places.astype(int64).ravel()
     for place in (places.min(), places.max()) if places.size else ():
@@ -82,7 +84,8 @@ def _inserted(arr: Tensor, values: Tensor | None, number: Any, places: Tensor, a
         values = p.move_axis(values, 0, axis)
     extent, count = arr.shape[axis], values.shape[axis] if places.size == 1 else places.size
     values = p.broadcast_to(values, (*arr.shape[:axis], count, *arr.shape[axis + 1 :]))
-    [order] = p.host_call(lambda found: _merged_order(extent, count, found), [places], [((extent + count,), int64)])
+    function = functools.partial(merged_order, extent=extent, count=count)
+    [order] = p.host_call(function, [places], [((extent + count,), int64)])
     return p.take(p.concatenate([arr, values], axis), order, axis)
 
 

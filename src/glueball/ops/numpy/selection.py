@@ -4,12 +4,13 @@ import numpy as np
 
 from glueball.core import primitives as p
 from glueball.core.dtypes import boolean, float32, int64
-from glueball.core.errors import InvalidValue, require
+from glueball.core.errors import require
 from glueball.core.extents import agree_shapes, size_of
 from glueball.core.primitives.scan import cumsum
 from glueball.core.tensor import Tensor
 from glueball.ops import context
 from glueball.ops.attributes import Scalar
+from glueball.ops.guards import guard
 from glueball.ops.numpy.promotion import promoted
 from glueball.ops.numpy.shapes import flat
 from glueball.ops.record import operator
@@ -79,17 +80,6 @@ def assign_values(data: Tensor, mask: Tensor, value: Tensor, *, start_axis: int 
             return p.where(checked, data, 0)
         value = p.take(value, p.maximum(cumsum(flat(chosen) & checked, 0) - 1, 0), start_axis)
     return p.reshape(p.where(chosen, p.broadcast_to(value, merged.shape), merged), data.shape)
-
-
-def guard(holds: Tensor, message: str) -> Tensor:
-    """True, once the 0-d `holds` has turned out to be."""
-
-    def check(truth: np.ndarray) -> bool:
-        if not truth:
-            raise InvalidValue(message)
-        return True
-
-    return p.host_call(check, [holds], [((), boolean)])[0]
 
 
 @operator("_npx_constraint_check")

@@ -13,8 +13,8 @@ from glueball.core.primitives.ordering import argsort
 from glueball.core.tensor import Tensor
 from glueball.ops import context
 from glueball.ops.attributes import Ints
+from glueball.ops.guards import guard
 from glueball.ops.numpy.promotion import floating
-from glueball.ops.numpy.selection import guard
 from glueball.ops.numpy.shapes import along, flat
 from glueball.ops.record import operator
 

@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 
 from glueball.core import primitives as p
-from glueball.core.dtypes import DType, boolean, float32, float64, is_float
+from glueball.core.dtypes import DType, float32, float64, is_float
 from glueball.core.errors import InvalidValue, require
 from glueball.core.extents import Shape
 from glueball.core.tensor import Tensor
 from glueball.ops import context
+from glueball.ops.guards import guard
 
 
 def float_dtype(dtype: DType | None) -> DType:
@@ -24,14 +25,7 @@ def working_dtype(dtype: DType) -> DType:
 
 def checked(parameter: Tensor, holds: Tensor, rule: str) -> Tensor:
     """`parameter`, through a step that refuses the call unless `holds` is true everywhere."""
-
-    def check(truth: np.ndarray) -> bool:
-        if not truth.all():
-            raise InvalidValue(rule)
-        return True
-
-    [passed] = p.host_call(check, [holds], [((), boolean)])
-    return p.where(passed, parameter, 0)
+    return p.where(guard(holds, rule), parameter, 0)
 
 
 def on_host(draw: Callable[..., Any], shape: Shape, dtype: DType, *parameters: Tensor) -> Tensor:

@@ -12,10 +12,24 @@ import numpy as np
 from glueball.core.errors import MXNetError
 from glueball.core.tensor import Type
 from glueball.formats.files import Path
-from glueball.formats.onnx.export import arithmetic, layers, movement, recurrent, windows
+from glueball.formats.onnx.export import (
+    arithmetic,
+    detection,
+    host_steps,
+    layers,
+    linalg,
+    movement,
+    recurrent,
+    regions,
+    resampling,
+    sampling,
+    special,
+    windows,
+)
 from glueball.formats.onnx.export.emitter import Emitter
 from glueball.formats.onnx.export.native import OPSET
 from glueball.formats.onnx.export.steps import Block, Value
+from glueball.formats.onnx.export.support import supported_operators
 from glueball.formats.onnx.export.tracing import trace_graph, without_labels
 from glueball.formats.onnx.export.writing import Writer
 from glueball.graph.node import Entry, Node, variables
@@ -66,6 +80,8 @@ def needed_variables(heads: Sequence[Entry]) -> list[str]:
 def _translate(
     heads: Sequence[Entry], inputs: Mapping[str, Type], parameters: Parameters, np_shape: bool
 ) -> tuple[Block, dict[Value, str]]:
+    if not heads:
+        raise MXNetError("a graph without outputs cannot be exported to ONNX")
     stored = [name for name in needed_variables(heads) if name not in inputs]
     if lacking := [name for name in stored if name not in parameters]:
         raise MXNetError(f"these variables are neither inputs nor parameters: {', '.join(lacking)}")
@@ -79,7 +95,7 @@ def _translate(
         emitter.values[traced.variables[name]] = value = Value(name, parameters[name])
         names[value] = name
     if traced.key is not None:
-        [emitter.values[traced.key]] = emitter.emit([arithmetic.fresh_key()])
+        [emitter.values[traced.key]] = emitter.emit([sampling.fresh_key()])
     emitter.survey(traced.intermediates)
     emitter.add_outputs(traced.outputs)
     taken = set(names.values())

@@ -1,4 +1,4 @@
-"""Rules for the primitives that compute: element-wise ones, reductions, products, sorting and random bits."""
+"""Rules for the primitives that compute: element-wise ones, reductions, products and sorting."""
 
 import math
 from collections.abc import Callable
@@ -6,9 +6,9 @@ from collections.abc import Callable
 import numpy as np
 
 from glueball.core import primitives as p
-from glueball.core.dtypes import DType, boolean, float32, float64, int64, is_float
+from glueball.core.dtypes import DType, boolean, float64, int64, is_float
 from glueball.core.extents import Extent
-from glueball.core.primitives.random import PHILOX_KEY_STEP, PHILOX_MULTIPLIER, PHILOX_ROUNDS
+from glueball.core.primitives.loop import scan
 from glueball.core.tensor import Tensor
 from glueball.formats.onnx.export.native import (
     PRIMITIVE_RULES,
@@ -136,32 +136,17 @@ def _cumsum(out: Tensor, x: Tensor, axis: int) -> Tensor:
     return computed("CumSum", out, x, p.constant(axis, int64))
 
 
+@rule("cumprod")
+def _cumprod(out: Tensor, x: Tensor, axis: int) -> Tensor:
+    lines = p.move_axis(x, axis, 0)
+    _, [products] = scan(
+        lambda last, items, _: ([last[0] * items[0]],) * 2, [p.full(lines.shape[1:], 1, x.dtype)], [lines]
+    )
+    return p.move_axis(products, 0, axis)
+
+
 @rule("argsort")
 def _argsort(out: Tensor, x: Tensor, axis: int, descending: bool, count: Extent) -> Tensor:
     keys = p.where(p.is_nan(x), math.inf, x) if is_float(x.dtype) else roomy(x)
     types = [(out.shape, keys.dtype), out.type]
     return natives("TopK", [keys, vector([count])], types, axis=axis, largest=int(descending))[1]
-
-
-@rule("philox")
-def _philox(out: Tensor, key: Tensor, counter: Tensor) -> Tensor:
-    """In int64, whose products wrap to the same bits as the unsigned ones."""
-    word = 1 << 32
-
-    def halves(x: Tensor) -> tuple[Tensor, Tensor]:
-        low = x & (word - 1)
-        return low, ((x - low) / word) & (word - 1)
-
-    (left, right), (_, round_key) = halves(counter + key), halves(key)
-    for _round in range(PHILOX_ROUNDS):
-        low, high = halves(left * PHILOX_MULTIPLIER)
-        left, right = high ^ round_key ^ right, low
-        round_key = (round_key + PHILOX_KEY_STEP) & (word - 1)
-    return right * word + left
-
-
-def fresh_key() -> Tensor:
-    """A key that the runtime draws anew for each run."""
-    draws = native("RandomUniform", [], ((3,), float32), shape=(3,), high=float(1 << 21))
-    first, second, third = (p.reshape(x, ()) for x in p.split(p.cast(draws, int64), [1, 1, 1], 0))
-    return (first * (1 << 21) + second) * (1 << 21) + third

@@ -76,7 +76,7 @@ class Emitter:
         self.values: ChainMap[Tensor, Any] = outer.values.new_child() if outer else ChainMap()
         self._merged: ChainMap[Any, Any] = outer._merged.new_child() if outer else ChainMap()
         self._constants: dict[Any, Any] = outer._constants if outer else {}
-        self._carriers: dict[Dim, tuple[Tensor, int]] = outer._carriers if outer else {}
+        self._carriers: ChainMap[Dim, tuple[Tensor, int]] = outer._carriers.new_child() if outer else ChainMap()
 
     def add_input(self, tensor: Tensor, name: str) -> Value:
         self.values[tensor] = value = Value(name)

@@ -5,13 +5,12 @@ from typing import Any
 import numpy as np
 
 from glueball.core import primitives as p
-from glueball.core.dtypes import float32
 from glueball.core.extents import normalize_axis, size_of
 from glueball.core.tensor import Tensor
-from glueball.formats.onnx.export.native import OPERATOR_RULES, flat, native
+from glueball.formats.onnx.export.native import LAYER_RULES, flat, native
 from glueball.ops.nn.activations import SELU_ALPHA, SELU_SCALE
 
-rule = OPERATOR_RULES.add
+rule = LAYER_RULES.add
 
 
 @rule("FullyConnected")
@@ -100,12 +99,3 @@ def _softmax_output(at: Any, outputs: list[Tensor], x: Tensor, label: Tensor) ->
         return native("Softmax", [x], x.type, axis=1 if at.multi_output else -1)
     rows = p.reshape(x, (x.shape[0], size_of(x.shape[1:])))
     return p.reshape(native("Softmax", [rows], rows.type, axis=1), x.shape)
-
-
-@rule("UpSampling")
-def _upsampling(at: Any, outputs: list[Tensor], x: Tensor, *more: Tensor) -> Tensor | None:
-    if at.sample_type != "nearest" or more:
-        return None
-    scales = p.constant(np.array([1, 1, at.scale[0], at.scale[-1]], float32))
-    rounding = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
-    return native("Resize", [x, None, scales], outputs[0].type, mode="nearest", **rounding)

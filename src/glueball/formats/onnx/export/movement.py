@@ -48,10 +48,11 @@ def _concatenate(out: Tensor, *parts: Tensor, axis: int) -> Tensor:
 @rule("slice")
 def _slice(out: Tensor, x: Tensor, starts: Shape, shape: Shape, steps: Ints) -> Tensor:
     axes = [axis for axis in range(x.ndim) if (starts[axis], shape[axis], steps[axis]) != (0, x.shape[axis], 1)]
+    begins = vector(starts[axis] for axis in axes)
     ends = vector(starts[axis] + shape[axis] * steps[axis] for axis in axes)
-    if min(steps) < 0:  # a negative end would count from the back
-        ends = p.where(ends < 0, np.iinfo(int64).min, ends)
-    operands = [x, vector(starts[axis] for axis in axes), ends, vector(axes), vector(steps[axis] for axis in axes)]
+    if any(is_known(step) and step < 0 for step in steps):  # a negative end would count from the back
+        ends = p.where((ends < 0) & (ends < begins), np.iinfo(int64).min, ends)
+    operands = [x, begins, ends, vector(axes), vector(steps[axis] for axis in axes)]
     return native("Slice", operands, out.type)
 
 

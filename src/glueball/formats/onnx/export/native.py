@@ -32,6 +32,10 @@ class Rules(dict[Any, Callable[..., Any]]):
 
 # `rule(attributes, outputs, *inputs)`, by an operator's name. None leaves the node to its primitives.
 OPERATOR_RULES = Rules()
+# The same, but asked only where all floating-point inputs, the first among them, are float32 or all are float16.
+LAYER_RULES = Rules()
+# `rule(attributes, *inputs)`, in place of a body that needs the value of an extent that is free.
+FREE_AXIS_RULES = Rules()
 # `rule(result, *inputs, **params)`, by a primitive's name. It may use other primitives.
 PRIMITIVE_RULES = Rules()
 # `rule(result_types, *inputs, **keywords)`, by the NumPy function that a host step calls with those keywords.

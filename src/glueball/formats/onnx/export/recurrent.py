@@ -6,7 +6,7 @@ from typing import Any
 from glueball.core import primitives as p
 from glueball.core.extents import size_of
 from glueball.core.tensor import Tensor
-from glueball.formats.onnx.export.native import OPERATOR_RULES, natives
+from glueball.formats.onnx.export.native import LAYER_RULES, OPERATOR_RULES, natives
 from glueball.ops.nn.recurrent import Stack
 
 # The operator, and where each of its gates lies among MXNet's.
@@ -25,7 +25,7 @@ def _regated(directions: Sequence[Tensor], order: Sequence[int]) -> Tensor:
     return p.concatenate([gates[index] for index in order], 1)
 
 
-@OPERATOR_RULES.add("RNN")
+@LAYER_RULES.add("RNN")
 def _rnn(at: Any, outputs: list[Tensor], x: Tensor, parameters: Tensor, *states: Tensor) -> list[Tensor] | None:
     # Runtimes zero the states of an empty sequence, where MXNet keeps them, so lengths too go through a loop.
     if at.projection_size or at.lstm_state_clip_min is not None or at.use_sequence_length:
@@ -53,3 +53,9 @@ def _rnn(at: Any, outputs: list[Tensor], x: Tensor, parameters: Tensor, *states:
         x = p.reshape(p.swap_axes(steps, 1, 2) if at.bidirectional else steps, outputs[0].shape)
         last_states.append(last)
     return [x, *(p.concatenate(kind, 0) for kind in zip(*last_states))][: len(outputs)]
+
+
+@OPERATOR_RULES.add("_rnn_param_concat")
+def _parameters(at: Any, outputs: list[Tensor], *parts: Tensor) -> Tensor:
+    """The body takes parts of unknown length for equal, which serves only inference."""
+    return p.concatenate(parts, at.dim)

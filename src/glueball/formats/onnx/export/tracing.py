@@ -10,10 +10,10 @@ from glueball.core.errors import MXNetError
 from glueball.core.extents import Dim, Extent, UnknownExtent, is_known, learning, open_equations
 from glueball.core.graph import ancestors
 from glueball.core.tensor import Kind, Origin, Tensor, Type, attributed_to, placeholder
-from glueball.formats.onnx.export.native import OPERATOR_RULES, NoConversion, native
+from glueball.formats.onnx.export.native import FREE_AXIS_RULES, LAYER_RULES, OPERATOR_RULES, NoConversion, native
 from glueball.graph.inference import Inference, has_open_rank
 from glueball.graph.node import Entry, Node, post_order
-from glueball.ops.context import Mode, Trace
+from glueball.ops.context import Mode, Trace, tracing
 
 # They read their label, which is their second input, only for the gradient.
 LOSS_HEADS = (
@@ -108,6 +108,7 @@ class _Tracer:
             for name, (shape, dtype) in self.types.items()
         }
         trace, values = Trace(self.mode), dict[Node, list[Tensor]]()
+        trace.translate = _translated
         for node in self.nodes:
             if node.operator is None:
                 values[node] = [variables[node.name]]
@@ -135,15 +136,31 @@ class _Tracer:
         trace.next_free_extent = next_free_extent
         if operator.name in LOSS_HEADS and operator.sizes:
             inputs = [*inputs, p.full(operator.sizes(attributes, inputs[0].shape, None)["label"], 0, inputs[0].dtype)]
-        outputs, updates = operator.trace(trace, inputs, attributes, node.name)
-        if updates and operator.mutates_in == "forward":
+        try:
+            outputs = operator.trace(trace, inputs, attributes, node.name).outputs
+        except UnknownExtent:
+            if operator.name not in FREE_AXIS_RULES:
+                raise
+            return [FREE_AXIS_RULES[operator.name](attributes, *inputs)]
+        translated = _translated(trace, node, inputs, outputs)
+        return _remeasured(outputs, inputs) if translated is outputs and not operator.same_shape else translated
+
+
+def _translated(trace: Trace, node: Node, inputs: list[Tensor], outputs: list[Tensor]) -> list[Tensor]:
+    """What takes the place of the outputs that a node's body gave, in the graph itself or in a subgraph."""
+    operator = node.operator
+    assert operator is not None
+    origin, floats = Origin(operator.name, node.name), {x.dtype for x in inputs if is_float(x.dtype)}
+    is_layer = floats in ({float32}, {float16}) and inputs[0].dtype in floats
+    rule = OPERATOR_RULES.get(operator.name) or (LAYER_RULES.get(operator.name) if is_layer else None)
+    try:
+        if operator.mutates_in == "forward" and operator.mutated_inputs(node.parsed):
             raise NoConversion("it changes its inputs in place, and an ONNX model keeps no state")
-        rule, floats = OPERATOR_RULES.get(operator.name), {x.dtype for x in inputs if is_float(x.dtype)}
-        if rule and (operator.measure or (floats in ({float32}, {float16}) and inputs[0].dtype in floats)):
-            direct = rule(attributes, outputs, *inputs)
-            if direct is not None:
-                return [direct] if isinstance(direct, Tensor) else direct
-        return outputs if operator.same_shape else _remeasured(outputs, inputs)
+        with tracing(trace), attributed_to(origin):
+            direct = rule(node.parsed, outputs, *inputs) if rule else None
+    except (NoConversion, UnknownExtent) as cause:
+        raise refusal(origin, cause) from None
+    return [direct] if isinstance(direct, Tensor) else direct or outputs
 
 
 def _remeasured(outputs: list[Tensor], inputs: list[Tensor]) -> list[Tensor]:

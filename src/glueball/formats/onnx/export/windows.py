@@ -1,5 +1,6 @@
 """Rules for convolution and pooling."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -10,13 +11,18 @@ from glueball.core.extents import Shape, size_of
 from glueball.core.graph import ancestors
 from glueball.core.primitives.convolution import CONVOLUTION, CONVOLUTION_DATA_GRADIENT
 from glueball.core.primitives.pooling import SUM_POOL
-from glueball.core.tensor import Tensor
-from glueball.formats.onnx.export.native import OPERATOR_RULES, PRIMITIVE_RULES, native
+from glueball.core.tensor import Primitive, Tensor
+from glueball.formats.onnx.export.native import LAYER_RULES, PRIMITIVE_RULES, native
 from glueball.ops.nn.convolution import channels_first, in_layout
 
 
 def _geometry(window: p.Window) -> dict[str, Any]:
     return {"kernel_shape": window.kernel, "strides": window.stride, "pads": (*window.before, *window.after)}
+
+
+def _core(outputs: list[Tensor], inputs: Sequence[Tensor], *primitives: Primitive) -> Tensor:
+    """The first node of these primitives that a body made."""
+    return next(x for x in ancestors(outputs, inputs) if x.primitive in primitives and x not in inputs)
 
 
 @PRIMITIVE_RULES.add("convolution")
@@ -37,11 +43,10 @@ def _transposed_convolution(out: Tensor, *inputs: Tensor, window: p.Window, grou
     )
 
 
-@OPERATOR_RULES.add("Convolution", "Deconvolution")
+@LAYER_RULES.add("Convolution", "Deconvolution")
 def _with_bias(at: Any, outputs: list[Tensor], *inputs: Tensor) -> Tensor:
     """The body has worked out the geometry; only the bias moves into the node."""
-    made = [x for x in ancestors(outputs, inputs) if x not in inputs]
-    [core] = [x for x in made if x.primitive in (CONVOLUTION, CONVOLUTION_DATA_GRADIENT)]
+    core = _core(outputs, inputs, CONVOLUTION, CONVOLUTION_DATA_GRADIENT)
     return in_layout(PRIMITIVE_RULES[core.primitive.name](core, *core.inputs, *inputs[2:], **core.params), at.layout)
 
 
@@ -60,7 +65,7 @@ def _taps(out: Tensor, x: Tensor, window: p.Window, filling: Any) -> list[Tensor
 
 @PRIMITIVE_RULES.add("max_pool", "sum_pool")
 def _pool(out: Tensor, x: Tensor, window: p.Window) -> Tensor:
-    """The window holds the padding that `pooling_convention` calls for, so ONNX's `ceil_mode`, which differs, is off."""
+    """The window holds the padding that `pooling_convention` calls for, so ONNX's `ceil_mode` is not needed."""
     sums = out.primitive is SUM_POOL
     if _is_plain(x, window):
         if sums:
@@ -73,7 +78,7 @@ def _pool(out: Tensor, x: Tensor, window: p.Window) -> Tensor:
     return p.reduce_sum(taps, 0) if sums else p.reduce_max(taps, 0)
 
 
-@OPERATOR_RULES.add("Pooling")
+@LAYER_RULES.add("Pooling")
 def _pooling(at: Any, outputs: list[Tensor], data: Tensor) -> Tensor | None:
     x, pooled = channels_first(data, at.layout), channels_first(outputs[0], at.layout)
     if at.global_pool and at.pool_type in ("avg", "max"):
@@ -81,9 +86,7 @@ def _pooling(at: Any, outputs: list[Tensor], data: Tensor) -> Tensor | None:
         return in_layout(native(op_type, [x], pooled.type), at.layout)
     if at.pool_type != "avg":
         return None
-    [window] = [
-        one.params["window"] for one in ancestors(outputs, [data]) if one.primitive is SUM_POOL and one is not data
-    ]
+    window = _core(outputs, [data], SUM_POOL).params["window"]
     counts_pad = at.count_include_pad is not False and any(window.before)
     if not _is_plain(x, window) or (counts_pad and window.after != window.before):  # only the declared padding counts
         return None

@@ -1,0 +1,190 @@
+"""`export_model`: its arguments, its files and its errors."""
+
+import numpy as np
+import pytest
+
+import mxnet as mx
+import onnx
+from glueball.core.tensor import Type
+from glueball.formats.onnx import export
+from glueball.formats.onnx.export import writing
+from support.onnx_runs import predict, run, session_of, uniform, worst_error
+
+DATA = mx.sym.var("data")
+DENSE = mx.sym.FullyConnected(DATA, num_hidden=40, name="fc")
+WEIGHTS = {"fc_weight": uniform(40, 30), "fc_bias": uniform(40)}
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "model.onnx"
+
+
+def declared(path):
+    return [(one.name, one.shape) for one in session_of(path).get_inputs()]
+
+
+def assert_is_dense(path):
+    x = uniform(2, 30)
+    assert worst_error(run(session_of(path), x), [x @ WEIGHTS["fc_weight"].T + WEIGHTS["fc_bias"]]) < 1e-5
+
+
+def test_a_gluon_export_converts_from_its_files(tmp_path, path):
+    net = mx.gluon.nn.HybridSequential()
+    net.add(mx.gluon.nn.Conv2D(4, 3), mx.gluon.nn.BatchNorm(), mx.gluon.nn.Dropout(0.5), mx.gluon.nn.Dense(3))
+    net.initialize()
+    net.hybridize()
+    wanted = net(mx.nd.array(x := uniform(2, 3, 6, 6))).asnumpy()
+    net.export(str(tmp_path / "net"))
+    files = tmp_path / "net-symbol.json", str(tmp_path / "net-0000.params")
+    with mx.autograd.train_mode():  # what is exported is the prediction all the same
+        assert mx.contrib.onnx.export_model(*files, [x.shape], np.float32, path) == path
+    assert worst_error(run(session_of(path), x), [wanted]) < 1e-5
+
+
+@pytest.mark.parametrize(
+    "params",
+    [
+        {f"arg:{name}": mx.nd.array(value) for name, value in WEIGHTS.items()},
+        [{"fc_weight": WEIGHTS["fc_weight"]}, {"fc_bias": WEIGHTS["fc_bias"]}],
+        {name: mx.nd.array(value).tostype("row_sparse") for name, value in WEIGHTS.items()},
+        WEIGHTS | {"unrelated": uniform(3)},
+    ],
+)
+def test_forms_of_the_parameters(params, path):
+    mx.onnx.export_model(DENSE, params, input_shape=[(2, 30)], input_type="float32", onnx_file_path=path)
+    assert {one.name for one in onnx.load(path).graph.initializer} == set(WEIGHTS)
+    assert_is_dense(path)
+
+
+@pytest.mark.parametrize("head", export.tracing.LOSS_HEADS)
+@pytest.mark.parametrize("shapes", [[(2, 30)], [(2, 30), (2,)]])
+def test_a_loss_head_has_no_label_input(head, shapes, path):
+    net = getattr(mx.sym, head)(DENSE, mx.sym.var("target") + 1, name="head")
+    mx.onnx.export_model(net, WEIGHTS, shapes, onnx_file_path=path)
+    assert declared(path) == [("data", [2, 30])]
+    x = uniform(2, 30)
+    assert worst_error(run(session_of(path), x), predict(net, WEIGHTS | {"data": x})) < 1e-5
+
+
+def test_outputs_keep_their_order_even_if_repeated_or_passed_through(path):
+    halves = mx.sym.split(DATA, 2, name="cut")
+    net = mx.sym.Group([halves[1], DATA, halves[0], halves[1], mx.sym.var("kept")])
+    mx.onnx.export_model(net, {"kept": (kept := uniform(2))}, [(1, 4)], onnx_file_path=path)
+    session, x = session_of(path), uniform(1, 4)
+    assert [one.name for one in session.get_outputs()] == ["cut1", "data_output", "cut0", "cut1_output", "kept_output"]
+    assert worst_error(run(session, x), [x[:, 2:], x, x[:, :2], x[:, 2:], kept]) == 0
+
+
+def test_nodes_may_share_a_name(path):
+    net = mx.sym.exp(mx.sym.exp(mx.sym.exp(DATA, name="data"), name="data"), name="data")
+    mx.onnx.export_model(net, {}, [(3,)], onnx_file_path=path)
+    x = uniform(3)
+    assert worst_error(run(session_of(path), x), [np.exp(np.exp(np.exp(x)))]) < 1e-5
+
+
+def test_each_input_has_its_dtype(path):
+    net = mx.sym.take(DATA, mx.sym.var("rows"))
+    mx.onnx.export_model(net, {}, [(4, 2), (3,)], [np.float16, np.int32], path)
+    x, rows = uniform(4, 2).astype("float16"), np.array([3, 0, 9], "int32")
+    assert worst_error(run(session_of(path), x, rows), [x[[3, 0, 3]]]) == 0
+
+
+def test_dynamic_frees_all_axes_that_the_weights_leave(path):
+    mx.onnx.export_model(DENSE, WEIGHTS, [(2, 30)], onnx_file_path=path, dynamic=True)
+    assert declared(path) == [("data", ["data_axis0", 30])]
+    assert session_of(path).get_outputs()[0].shape == ["data_axis0", 40]
+
+
+def test_an_axis_that_cannot_be_free_is_reported(path):
+    with pytest.warns(UserWarning, match=r"admits only the shape \(rows, 30\) for the input 'data'"):
+        mx.onnx.export_model(DENSE, WEIGHTS, [(2, 30)], "float32", path, False, True, [("rows", None)])
+    assert declared(path) == [("data", ["rows", 30])]
+
+
+def test_shape_inference_and_verbose(path, capsys):
+    mx.onnx.export_model(DENSE.exp(), WEIGHTS, [(2, 30)], onnx_file_path=path, run_shape_inference=True, verbose=True)
+    [between] = onnx.load(path).graph.value_info
+    assert [one.dim_value for one in between.type.tensor_type.shape.dim] == [2, 40]
+    assert "input data: float32 (2, 30)" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"in_shapes": None}, "in_shapes has 0 entries.*: data"),
+        ({"params": {}}, "in_shapes has 1 entries.*: data, fc_weight, fc_bias"),
+        ({"in_shapes": [(None, 30)]}, "must be a tuple of sizes"),
+        ({"in_shapes": [(2, 31)]}, r"FullyConnected \(node 'fc'\)"),
+        ({"in_types": ["float32"] * 2}, "in_types has 2 entries"),
+        ({"in_types": "complex64"}, "not supported"),
+        ({"dynamic_input_shapes": [(None, 30)]}, "dynamic=True"),
+        ({"dynamic": True, "dynamic_input_shapes": [(None,)]}, "which has 2 axes"),
+        ({"params": 3}, "params must be"),
+        ({"params": "nowhere.params"}, "nowhere.params"),
+        ({"sym": 3}, "sym must be"),
+        ({"sym": mx.sym.squeeze(DATA, name="s"), "dynamic": True}, r"squeeze \(node 's'\).*free extent data_axis0"),
+    ],
+)
+def test_bad_arguments(arguments, message, path):
+    with pytest.raises(mx.MXNetError, match=message):
+        mx.onnx.export_model(
+            **{"sym": DENSE, "params": WEIGHTS, "in_shapes": [(2, 30)], **arguments}, onnx_file_path=path
+        )
+    assert not list(path.parent.iterdir())
+
+
+@mx.operator.register("for_onnx")
+class Handmade(mx.operator.CustomOpProp):
+    def create_operator(self, ctx, shapes, dtypes):
+        return mx.operator.CustomOp()
+
+
+def test_an_operator_that_cannot_convert_is_named_and_the_old_file_stays(path):
+    path.write_bytes(b"earlier")
+    inner = mx.sym.contrib.foreach(lambda x, _: (mx.sym.linalg.syevd(x, name="inner")[0], []), DATA, [])[0]
+    for net, named in ((mx.sym.Custom(DATA, op_type="for_onnx", name="mine"), r"Custom \(node 'mine'\)"),
+                       (inner, r"_linalg_syevd \(node 'inner'\)")):  # fmt: skip
+        with pytest.raises(mx.MXNetError, match=named):
+            mx.onnx.export_model(net.exp(), {}, [(2, 3, 3)], onnx_file_path=path)
+    assert [one.read_bytes() for one in path.parent.iterdir()] == [b"earlier"]
+
+
+def test_whether_a_node_converts():
+    square = [Type((3, 3), np.dtype("float32"))]
+    assert export.why_not(mx.sym.linalg.inverse(DATA)._heads[0].node, square) is None
+    assert "'eigh'" in export.why_not(mx.sym.linalg.syevd(DATA)._heads[0].node, square)
+
+
+def test_operator_support():
+    assert {"Convolution", "_contrib_MultiBoxDetection", "_foreach"} <= set(mx.onnx.get_operator_support())
+    assert "Custom" not in mx.onnx.get_operator_support(21)
+    assert mx.onnx.get_operator_support(13) == []
+
+
+def test_weights_that_do_not_fit_lie_beside_the_model(path, monkeypatch):
+    monkeypatch.setattr(writing, "LARGEST_EMBEDDED_BYTES", 2000)
+    mx.onnx.export_model(DENSE, WEIGHTS, [(2, 30)], onnx_file_path=path, run_shape_inference=True)
+    assert path.with_name("model.onnx.data").stat().st_size == WEIGHTS["fc_weight"].nbytes
+    assert_is_dense(path)
+
+
+def test_a_failure_while_writing_leaves_nothing(path, monkeypatch):
+    def fail(*_):
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr(writing, "LARGEST_EMBEDDED_BYTES", 2000)
+    monkeypatch.setattr("os.fsync", fail)
+    with pytest.raises(mx.MXNetError, match="No space left"):
+        mx.onnx.export_model(DENSE, WEIGHTS, [(2, 30)], onnx_file_path=path)
+    assert not list(path.parent.iterdir())
+
+
+@pytest.mark.slow
+def test_a_model_over_2_gb(path):
+    table = np.zeros((rows := 2**19 + 2**10, 1024), "float32")
+    table[-1] = uniform(1024)
+    net = mx.sym.Embedding(DATA, input_dim=rows, output_dim=1024, name="words")
+    mx.onnx.export_model(net, {"words_weight": table}, [(2,)], "int32", path)
+    assert worst_error(run(session_of(path), np.array([rows - 1, 0], "int32")), [table[[-1, 0]]]) == 0
+    path.with_name("model.onnx.data").unlink()
