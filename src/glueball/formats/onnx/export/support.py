@@ -23,5 +23,7 @@ def supported_operators() -> list[str]:
 
 
 def _keeps_state(operator: Operator) -> bool:
+    if "subgraphs" in operator.attributes:
+        return False  # that is up to what it holds
     usual = {name: 1 if one.default is REQUIRED else one.default for name, one in operator.attributes.items()}
     return operator.mutates_in == "forward" and bool(operator.mutated_inputs(Attributes(**usual)))
