@@ -20,7 +20,7 @@ from glueball.backends.cuda.kernels.tiling import GRID_TILING
 from glueball.backends.cuda.memory import pool_of
 from glueball.compiler.kernels import copy_launch
 from glueball.compiler.plan import Buffer, View
-from glueball.compiler.strides import normalized, order_of
+from glueball.compiler.strides import dense_strides, normalized, order_of
 from glueball.core.dtypes import DType, convert
 
 SMALLEST_TABLE = 1 << 20  # bytes; a smaller one comes to the host whole as fast as some of its rows do
@@ -234,6 +234,12 @@ class DeviceArray:
     def __cuda_array_interface__(self) -> dict[str, Any]:
         layout = {"shape": self.shape, "typestr": self.dtype.str, "strides": self._strides}
         return layout | {"data": (self.address if self.size else 0, False), "stream": LEGACY_STREAM, "version": 3}
+
+
+def byte_strides(view: View) -> Shape | None:
+    """As `DeviceArray` takes them."""
+    is_row_major = view.strides == dense_strides(view.shape)
+    return None if is_row_major else tuple(stride * view.dtype.itemsize for stride in view.strides)
 
 
 @contextlib.contextmanager

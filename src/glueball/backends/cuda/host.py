@@ -8,12 +8,11 @@ import numpy as np
 
 from glueball.backends.cpu.interpreter import blame, evaluator, quiet
 from glueball.backends.cuda import plain
-from glueball.backends.cuda.array import DeviceArray
+from glueball.backends.cuda.array import DeviceArray, byte_strides
 from glueball.backends.cuda.gpu import Gpu
 from glueball.backends.cuda.kernels.launch import spot_of
 from glueball.backends.interface import Device, Executable, host_step_of
 from glueball.compiler.plan import HostLaunch, View
-from glueball.compiler.strides import dense_strides
 from glueball.core.errors import MXNetError
 from glueball.core.graph import Graph
 from glueball.core.primitives.branch import BRANCH
@@ -33,8 +32,7 @@ def as_array(gpu: Gpu, view: View, addresses: Sequence[int]) -> DeviceArray:
         moves = (index * stride for index, stride in zip(np.indices(view.shape, sparse=True), view.strides))
         return DeviceArray.copy_of(gpu, np.asarray(sum(moves, view.offset), view.dtype))
     slot, start = spot_of(view)
-    strides = None if view.strides == dense_strides(view.shape) else [s * view.dtype.itemsize for s in view.strides]
-    return DeviceArray(gpu, None, addresses[slot] + start, view.shape, view.dtype, strides and tuple(strides))
+    return DeviceArray(gpu, None, addresses[slot] + start, view.shape, view.dtype, byte_strides(view))
 
 
 def host_step(launch: HostLaunch, gpu: Gpu, compile_inner: Callable[[Graph], Executable]) -> HostStep:

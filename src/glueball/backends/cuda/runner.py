@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from glueball.backends.cuda.array import DeviceArray
+from glueball.backends.cuda.array import DeviceArray, byte_strides
 from glueball.backends.cuda.host import HostStep
 from glueball.backends.cuda.kernels.launch import ALIGNMENT
 from glueball.backends.cuda.memory import SMALLEST_BLOCK, pool_of
@@ -17,7 +17,6 @@ from glueball.backends.cuda.target import CudaTarget
 from glueball.backends.interface import Conventions, Executable
 from glueball.backends.watch import watch
 from glueball.compiler.plan import FIRST_INPUT, Launch, Plan
-from glueball.compiler.strides import dense_strides
 from glueball.core.extents import size_of
 from glueball.core.graph import Graph
 
@@ -48,10 +47,7 @@ class Runner:
             if conventions.private_from is None or index < conventions.private_from:
                 self._outputs.append((conventions.donated.get(index), size, view.shape, view.dtype))
                 continue
-            strides = (
-                None if view.strides == dense_strides(view.shape) else [s * view.dtype.itemsize for s in view.strides]
-            )
-            self._private.append((self._private_size, view.shape, view.dtype, strides and tuple(strides)))
+            self._private.append((self._private_size, view.shape, view.dtype, byte_strides(view)))
             self._private_size += -(-size // SMALLEST_BLOCK) * SMALLEST_BLOCK
 
     def __call__(self, inputs: Sequence[Any], destinations: Mapping[int, DeviceArray] | None = None) -> list[Any]:

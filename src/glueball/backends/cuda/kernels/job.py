@@ -39,7 +39,7 @@ class Variant(NamedTuple):
     packed: tuple[bool, ...]  # whether it moves in one aligned piece
     fixed: tuple[bool, ...]  # whether it stays put in the middle loop
     tiled: bool
-    index: str  # the type of offsets
+    offsets: str  # their type
     jobs: int = 1
 
 
@@ -179,7 +179,7 @@ def _job(launch: KernelLaunch, schema: Schema, width: int, is_aligned: Callable[
         packed=tuple(_is_packed(launch, at, width, is_aligned) for at in operands),
         fixed=tuple(not any(axis.strides[at] for axis in geometry.middle) for at in operands),
         tiled=tile < inner,
-        index="int32" if _reach(launch) < LARGEST_SMALL_INDEX else "int64",
+        offsets="int32" if _reach(launch) < LARGEST_SMALL_INDEX else "int64",
     )
     walks = sorted(set(variant.walks))
     middle = size_of(axis.extent for axis in geometry.middle)

@@ -61,7 +61,7 @@ def padded(numbers: Sequence[int], index: str) -> bytes:
 
 @functools.lru_cache(1024)
 def _job_bytes(variant: Variant) -> int:
-    return 8 * (len(variant.kernel.operands) + 1) + len(padded([0] * number_count(variant), variant.index))
+    return 8 * (len(variant.kernel.operands) + 1) + len(padded([0] * number_count(variant), variant.offsets))
 
 
 def _overlap(views: Sequence[View], others: Sequence[View]) -> bool:
@@ -113,7 +113,7 @@ def _command(batch: Sequence[Job], function: int, gpu: Gpu) -> Command:
                 spots[at] = spot_of(view)
         # An iota's "address" is its first value.
         parameter += padded([*(view.offset for view in job.launch.operands), gpu.status.address], "int64")
-        parameter += padded(job.numbers, variant.index)
+        parameter += padded(job.numbers, variant.offsets)
     parameter = parameter.ljust(variant.jobs * _job_bytes(variant), b"\0")
     return launcher(function, sum(job.blocks for job in batch), batch[0].block, parameter, spots)
 

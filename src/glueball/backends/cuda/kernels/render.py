@@ -47,7 +47,7 @@ class _Renderer:
 
     def render(self) -> str:
         variant = self.variant
-        self.line(f"typedef {variant.index} Index;")
+        self.line(f"typedef {variant.offsets} Index;")
         self.line(
             f"struct Job {{ char* base[{len(self.operands)}]; char* status; Index n[{number_count(variant)}]; }};"
         )
