@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any, BinaryIO
 
 from glueball.backends import CPU
-from glueball.formats import numpy_files, params
+from glueball.formats import numpy_files, params, safetensors_files
 from glueball.formats.files import Path, local_path, reading, replacing
 from glueball.runtime.array import Array
 from glueball.runtime.state import state
@@ -32,7 +32,8 @@ def _restored(stored: params.Stored, cls: type[Array]) -> Array:
 def _read(file: BinaryIO, source: str, cls: type[Array]) -> Any:
     file = file if file.seekable() else io.BytesIO(file.read())
     is_numpy = file.read(2) in (numpy_files.NPY_MAGIC, numpy_files.NPZ_MAGIC)
-    stored, names = (numpy_files if is_numpy else params).read(file, source)
+    reader = safetensors_files if safetensors_files.is_safetensors(file) else numpy_files if is_numpy else params
+    stored, names = reader.read(file, source)
     arrays = [_restored(one, cls) for one in stored]
     return dict(zip(names, arrays)) if names else arrays
 
@@ -49,7 +50,11 @@ def save_arrays(fname: Path, data: Any, np_shape: bool) -> None:
         if not isinstance(array, Array):
             raise TypeError(f"only MXNet's arrays can be saved, not {type(array).__name__}")
     with replacing(fname) as file:
-        params.write(file, [_stored(array) for array in arrays], names, np_shape)
+        stored = [_stored(array) for array in arrays]
+        if local_path(fname).endswith(safetensors_files.SUFFIX):
+            safetensors_files.write(file, stored, names)
+        else:
+            params.write(file, stored, names, np_shape)
 
 
 def load_arrays(fname: Path, cls: type[Array]) -> Any:
@@ -59,12 +64,15 @@ def load_arrays(fname: Path, cls: type[Array]) -> Any:
 
 
 def save(fname: Path, data: Any) -> None:
-    """Write an array, a list of them or a dict of them. If that fails, an earlier file of the name stays whole."""
+    """Write an array, a list of them or a dict of them. If that fails, an earlier file of the name stays whole.
+
+    A name that ends in ".safetensors" chooses that format, which takes a dict of dense arrays.
+    """
     save_arrays(fname, data, state.mode.np_shape)
 
 
 def load(fname: Path) -> Any:
-    """The list or dict of arrays in a file that any version of MXNet saved. They are on the CPU."""
+    """The list or dict of arrays in a file that any version of MXNet saved, or in safetensors. They are on the CPU."""
     return load_arrays(fname, NDArray)
 
 
