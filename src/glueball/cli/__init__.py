@@ -1,13 +1,26 @@
 """The `glueball` command. A subcommand is a module with `add_arguments(parser)` and `run(arguments)`."""
 
 import argparse
+import json
+import os
 import sys
 from collections.abc import Sequence
 
-from glueball.cli import im2rec, opperf, run
+from glueball.cli import doctor, im2rec, opperf, run
+from glueball.cli.models import convert, explain, inspect, predict
+from glueball.cli.reporting import printable
 from glueball.core.errors import MXNetError
 
-_COMMANDS = {"run": run, "im2rec": im2rec, "opperf": opperf}
+_COMMANDS = {
+    "inspect": inspect,
+    "predict": predict,
+    "convert": convert,
+    "explain": explain,
+    "doctor": doctor,
+    "run": run,
+    "im2rec": im2rec,
+    "opperf": opperf,
+}
 _INTERRUPTED = 130  # as shells report Ctrl-C
 
 
@@ -20,8 +33,14 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments = parser.parse_args(argv)
     try:
         return _COMMANDS[arguments.command].run(arguments)
-    except (MXNetError, OSError) as error:
-        print(f"glueball {arguments.command}: {error}", file=sys.stderr)
+    except BrokenPipeError:  # the reader, such as `head`, has had enough; Python would flush once more at exit
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+    except (MXNetError, OSError, ImportError, MemoryError) as error:
+        message = "\n".join(map(printable, (str(error) or type(error).__name__).split("\n")))
+        print(f"glueball {arguments.command}: {message}", file=sys.stderr)
+        if getattr(arguments, "json", None) is True:
+            print(json.dumps({"error": message}))
         return 1
     except KeyboardInterrupt:
         print(f"glueball {arguments.command}: interrupted", file=sys.stderr)

@@ -1,0 +1,139 @@
+"""Writing a checkpoint in each format, and comparing what was written with the source."""
+
+import argparse
+import collections
+import dataclasses
+import json
+import math
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+import mxnet as mx
+from glueball.cli.models import checkpoint, feeding
+from glueball.cli.models.checkpoint import Checkpoint
+from glueball.core.errors import MXNetError, require
+from glueball.formats import params, safetensors_files, symbol_json
+from glueball.formats.files import replacing
+from glueball.graph.node import post_order
+
+Values = Mapping[str, np.ndarray]
+Check = dict[str, Any]
+_TOLERANCE, _HALF_TOLERANCE = 1e-4, 1e-2
+
+
+def _write_onnx(model: Checkpoint, path: str, values: Values, free_batch: bool) -> None:
+    shapes, dtypes = [x.shape for x in values.values()], [x.dtype for x in values.values()]
+    patterns = [("batch", *shape[1:]) for shape in shapes] if free_batch else None
+    with mx.np_shape(model.np_shape):
+        mx.onnx.export_model(model.symbol, model.arrays, shapes, dtypes, path, False, free_batch, patterns)
+
+
+def _write_safetensors(model: Checkpoint, path: str, *_: Any) -> None:
+    metadata = {checkpoint.STATES_KEY: json.dumps(model.states)}
+    if model.heads:
+        metadata[checkpoint.GRAPH_KEY] = symbol_json.dumps(model.heads, model.np_shape)
+    with replacing(path) as file:
+        safetensors_files.write(file, list(model.arrays.values()), list(model.arrays), metadata)
+
+
+def _write_params(model: Checkpoint, path: str, *_: Any) -> None:
+    names = list(model.arrays)
+    if model.heads or model.states:
+        names = [f"{'aux' if name in model.states else 'arg'}:{name}" for name in names]
+    if model.heads:
+        with replacing(checkpoint.graph_file_beside(path)) as file:
+            file.write(symbol_json.dumps(model.heads, model.np_shape).encode())
+    with replacing(path) as file:
+        params.write(file, list(model.arrays.values()), names, model.np_shape)
+
+
+WRITERS: dict[str, Callable[..., None]] = {
+    ".onnx": _write_onnx,
+    ".safetensors": _write_safetensors,
+    ".params": _write_params,
+}
+
+
+def _fixed_gammas(model: Checkpoint) -> list[str]:
+    """The arrays that only `fix_gamma` layers read, which compute as if they held ones."""
+    is_fixed = collections.defaultdict(list)
+    for node in post_order(model.heads):
+        for entry, role in zip(node.inputs, node.input_names()):
+            is_fixed[entry.node.name].append(role == "gamma" and getattr(node.parsed, "fix_gamma", False))
+    return [name for name, x in model.arrays.items() if is_fixed[name] and all(is_fixed[name]) and (x != 1).any()]
+
+
+def _in_onnx_runtime(path: str, values: Values) -> list[np.ndarray]:
+    try:
+        import onnxruntime
+    except ImportError as error:
+        raise ImportError(f"verifying needs ONNX Runtime ({error}); run: pip install 'glueball[onnx]'") from error
+    settings = onnxruntime.SessionOptions()
+    settings.log_severity_level = 4  # its errors come as exceptions too
+    try:
+        session = onnxruntime.InferenceSession(path, settings, providers=["CPUExecutionProvider"])
+        return session.run(None, {one.name: values[one.name] for one in session.get_inputs()})
+    except Exception as error:  # its exceptions have no base of their own
+        raise MXNetError(f"ONNX Runtime cannot run the model, so the result cannot be verified: {error}") from None
+
+
+def _error(got: np.ndarray, want: np.ndarray) -> float:
+    """The largest difference, as a share of the largest value. NaN and infinity must be in the same places."""
+    got, want = np.atleast_1d(got).astype(float), np.atleast_1d(want).astype(float)
+    finite = np.isfinite(want)
+    if got.shape != want.shape or not np.array_equal(got[~finite], want[~finite], equal_nan=True):
+        return math.inf
+    error = np.abs(got[finite] - want[finite]).max(initial=0) / np.abs(want[finite]).max(initial=1e-30)
+    return math.inf if np.isnan(error) else float(error)
+
+
+def _same_outputs(what: str, got: Sequence[np.ndarray], want: Sequence[np.ndarray], tolerance: float | None) -> Check:
+    if tolerance is None:
+        tolerance = _HALF_TOLERANCE if any(x.dtype == np.float16 for x in want) else _TOLERANCE
+    error = max(map(_error, got, want)) if len(got) == len(want) else math.inf
+    return {"what": what, "error": error, "tolerance": tolerance, "passed": error <= tolerance}
+
+
+def _same_contents(got: Checkpoint, want: Checkpoint) -> Check:
+    def contents(model: Checkpoint) -> Any:
+        arrays = {name: (x.shape, x.dtype, x.tobytes()) for name, x in model.arrays.items()}
+        return (
+            arrays,
+            set(model.states),
+            [(x.operator, x.name, x.parsed if not x.subgraphs else 0) for x in post_order(model.heads)],
+        )
+
+    is_same = contents(got) == contents(want)
+    what = f"{len(want.arrays)} arrays, read back and compared bit for bit"
+    return {"what": what, "error": 0.0 if is_same else math.inf, "tolerance": 0.0, "passed": is_same}
+
+
+def convert(source: Checkpoint, path: str, suffix: str, arguments: argparse.Namespace) -> tuple[list[str], list[Check]]:
+    """Write `source` to `path`. Gives notes for the user, and the comparisons that were made."""
+    from_onnx, to_onnx = source.files[0].lower().endswith(".onnx"), suffix == ".onnx"
+    describes_inputs = arguments.input or arguments.shape or arguments.dtype or arguments.tolerance is not None
+    runs = from_onnx or to_onnx or describes_inputs or arguments.mean or arguments.std or arguments.bgr
+    require(source.arrays or runs, f"{source.files[0]} has no weights to convert")
+    if runs:
+        source.require_weights()
+    values = feeding.inputs(source, arguments, makes_up=True) if runs else {}
+    model, notes = source, []
+    if suffix == safetensors_files.SUFFIX and (fixed := _fixed_gammas(source)):
+        model = dataclasses.replace(source, arrays=source.arrays | {x: np.ones_like(source.arrays[x]) for x in fixed})
+        notes.append(f"{len(fixed)} gamma arrays are written as ones, which is what their fix_gamma layers use")
+    WRITERS[suffix](model, path, values, arguments.free_batch)
+
+    result = None if to_onnx else checkpoint.load(path)
+    checks = [_same_contents(result, model)] if result else []
+    batches = [values] * bool(runs)
+    if arguments.free_batch:
+        batches.append({name: np.concatenate([x, x[:1], x[::-1]]) for name, x in values.items()})
+    for batch in batches:
+        want = _in_onnx_runtime(source.files[0], batch) if from_onnx else feeding.Runner(source, batch)()
+        got = feeding.Runner(result, batch)() if result else _in_onnx_runtime(path, batch)
+        shapes = ", ".join(f"{name} {x.shape}" for name, x in batch.items())
+        peer = " against ONNX Runtime" if from_onnx else " in ONNX Runtime" if to_onnx else ""
+        checks.append(_same_outputs(f"the outputs{peer}, for {shapes}", got, want, arguments.tolerance))
+    return notes, checks

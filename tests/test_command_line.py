@@ -1,0 +1,159 @@
+"""`glueball inspect`, `predict`, `convert`, `explain` and `doctor`."""
+
+import dataclasses
+import json
+import os
+from html.parser import HTMLParser
+from pathlib import Path
+
+import cv2
+import numpy as np
+import pytest
+import safetensors.numpy
+
+import mxnet as mx
+from glueball.cli import main
+from glueball.cli.models import conversions
+
+MARKUP = '<img src=x onerror="1">&amp;\x1b[2J'
+SHAPE = "--shape data=2,3,8,8"
+
+
+@pytest.fixture(autouse=True)
+def predict(tmp_path, monkeypatch):
+    """Saves the checkpoint `net` in the working folder, and gives its prediction as a function."""
+    monkeypatch.chdir(tmp_path)
+    x = mx.sym.Convolution(mx.sym.var("data"), kernel=(3, 3), num_filter=4, name="conv")
+    x = mx.sym.Activation(mx.sym.BatchNorm(x, name="norm"), "tanh", name=MARKUP)
+    symbol = mx.sym.SoftmaxOutput(mx.sym.FullyConnected(x, num_hidden=3, name="dense"), name="softmax")
+    module = mx.mod.Module(symbol)
+    module.bind([("data", (2, 3, 8, 8))], [("softmax_label", (2,))], for_training=False)
+    mx.random.seed(0)
+    module.init_params(mx.init.Normal(0.1))
+    arguments, states = module.get_params()
+    arguments["norm_gamma"][:] = 3  # which `fix_gamma` ignores
+    mx.model.save_checkpoint("net", 7, symbol, arguments, states)
+    return lambda data: module.predict(mx.nd.array(data)).asnumpy()
+
+
+@pytest.fixture
+def ask(capsys):
+    def run(line, status=0):
+        assert main([*line.split(), "--json"]) == status, capsys.readouterr()
+        return json.loads(capsys.readouterr().out)
+
+    return run
+
+
+def test_inspect_a_checkpoint(ask, capsys):
+    facts = ask(f"inspect net {SHAPE}")
+    assert facts["layers"][0] == {
+        "name": "conv",
+        "operator": "Convolution",
+        "shapes": [[2, 4, 6, 6]],
+        "parameters": 112,
+    }
+    assert (facts["parameters"], facts["bytes"], [x["name"] for x in facts["inputs"]]) == (563, 2252, ["data"])
+    assert main(["inspect", "net-0007.params"]) == 0
+    text = capsys.readouterr().out
+    assert "563 parameters" in text and "\x1b" not in text
+    os.unlink("net-0007.params")
+    assert ask(f"inspect net {SHAPE}")["parameters"] == 563
+
+
+def test_inspect_records(ask):
+    writer = mx.recordio.MXRecordIO("set.rec", "w")
+    writer.write(mx.recordio.pack_img(mx.recordio.IRHeader(0, 4.0, 9, 0), np.zeros((5, 6, 3), "uint8")))
+    for _ in range(3):
+        writer.write(b"text")
+    writer.close()
+    facts = ask("inspect set.rec --records 2")
+    assert facts["count"] == 4
+    assert [(x["id"], x["label"], x["image"]) for x in facts["records"]] == [(9, 4, [5, 6, 3]), (None, None, None)]
+
+
+def test_predict_on_images(ask, predict):
+    pixels = np.random.default_rng(0).integers(0, 256, (2, 8, 8, 3), "uint8")
+    for name, image in zip("ab", pixels):
+        cv2.imwrite(f"{name}.png", image[..., ::-1])
+    Path("names").write_text("cat\ndog\nowl\n")
+    [output] = ask("predict net --input a.png --input data=b.png --mean 1,20,90 --std 64 --labels names")["outputs"]
+    expected = predict(((pixels - [1, 20, 90]) / 64).transpose(0, 3, 1, 2))
+    np.testing.assert_allclose(output["values"], expected, rtol=1e-4)
+    assert [row[0]["label"] for row in output["top"]] == [["cat", "dog", "owl"][at] for at in expected.argmax(1)]
+
+
+def test_conversions_keep_the_prediction(ask, predict):
+    np.save("x.npy", data := np.random.default_rng(0).normal(size=(2, 3, 8, 8)))
+    assert len(ask(f"convert net a.onnx {SHAPE} --free-batch")["checks"]) == 2
+    assert ask("convert a.onnx b-0000.params")["written"] == ["b-symbol.json", "b-0000.params"]
+    assert "gamma" in ask("convert net c.safetensors")["notes"][0]
+    assert (safetensors.numpy.load_file("c.safetensors")["norm_gamma"] == 1).all()
+    ask("convert c.safetensors d-0001.params")
+    assert sorted(mx.model.load_checkpoint("d", 1)[2]) == ["norm_moving_mean", "norm_moving_var"]
+    for model in "net", "a.onnx", "b", "c.safetensors", "d":
+        ask(f"predict {model} --input x.npy --output out.npz")
+        [result] = np.load("out.npz").values()
+        np.testing.assert_allclose(result, predict(data), rtol=1e-4)
+
+
+def test_a_wrong_conversion_is_not_written(ask, monkeypatch):
+    def careless(model, path, *others):
+        arrays = model.arrays | {"dense_bias": np.float32([1, 0, 0])}
+        conversions._write_onnx(dataclasses.replace(model, arrays=arrays), path, *others)
+
+    monkeypatch.setitem(conversions.WRITERS, ".onnx", careless)
+    Path("a.onnx").write_text("earlier")
+    assert not ask(f"convert net a.onnx {SHAPE}", status=3)["verified"]
+    assert Path("a.onnx").read_text() == "earlier" and len(os.listdir()) == 3
+
+
+def test_the_page_is_whole_and_keeps_names_as_text(ask):
+    steps = ask(f"explain net {SHAPE} --html plan.html")["steps"]
+    assert {"conv", "dense", "softmax"} <= {node["name"] for step in steps for node in step["nodes"]}
+    assert all(step["milliseconds"] > 0 for step in steps) and steps[-1]["after"]
+    parser, tags, texts = HTMLParser(), [], []
+    parser.handle_starttag, parser.handle_data = lambda tag, attrs: tags.append((tag, dict(attrs))), texts.append
+    parser.feed(Path("plan.html").read_text())
+    assert MARKUP.replace("\x1b", r"\x1b") in "".join(texts)
+    assert not any(tag in ("img", "script", "link") or attrs.get("href", "#")[0] != "#" for tag, attrs in tags)
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("inspect nothing", "no such file"),
+        ("inspect junk", "junk"),
+        ("inspect junk.rec", "junk.rec"),
+        ("inspect net --epoch 2", "its epochs are: 7"),
+        ("inspect net --shape data=1,5,8,8", "conv"),
+        ("inspect net --dtype real", "dtype 'real'"),
+        ("predict net", "give --input"),
+        ("predict net --input image=junk", "no input 'image'"),
+        ("predict net --input junk", "junk: the image cannot be decoded"),
+        ("predict net --input junk.npy", "not a .npy file"),
+        ("predict net --input junk.npy --mean 1", "apply to images"),
+        ("convert net a.onnx", "--shape data="),
+        ("convert net a.pt", "must end in"),
+        ("convert net away/a.safetensors", "no such folder"),
+        ("convert net net-0007.params", "a file of the source"),
+        ("convert junk.onnx a.params", "not an ONNX model"),
+        (f"explain net {SHAPE} --html away/a.html", "cannot be written"),
+    ],
+)
+def test_errors_name_their_cause_and_leave_no_file(ask, line, cause):
+    for suffix in "", ".rec", ".npy", ".onnx":
+        Path(f"junk{suffix}").write_text("neither this nor that")
+    before = sorted(os.listdir())
+    assert cause in ask(line, status=1)["error"]
+    assert sorted(os.listdir()) == before
+
+
+def test_doctor_finds_a_real_mxnet_and_a_bad_cache(ask, tmp_path, monkeypatch):
+    assert ask("doctor")["checks"]["cpu"]["status"] == "ok"
+    (tmp_path / "mxnet_cu112-1.9.1.dist-info").mkdir()
+    (tmp_path / "mxnet_cu112-1.9.1.dist-info/METADATA").write_text("Name: mxnet-cu112\nVersion: 1.9.1\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setenv("GLUEBALL_CACHE", "net-symbol.json/cache")
+    checks = ask("doctor", status=1)["checks"]
+    assert "pip uninstall mxnet-cu112" in checks["mxnet"]["details"] and checks["cache"]["status"] == "warning"
