@@ -147,3 +147,13 @@ def test_the_small_helpers_of_util():
     assert util.wrap_ctx_to_device_func(lambda device: device)(ctx=mx.cpu(1)) == mx.cpu(1)
     with pytest.raises(mx.MXNetError, match="denormal"):
         util.set_flush_denorms(True)
+
+
+@pytest.mark.parametrize("broadcast", [False, True])
+def test_large_arrays_are_compared_to_the_last_element(broadcast):
+    found = np.tile(np.arange(300, dtype="float32"), (500, 1))
+    expected = np.arange(300) if broadcast else np.asfortranarray(found, "float64")
+    checks.assert_almost_equal(found, expected)
+    found[499, 298] += 1
+    with pytest.raises(AssertionError, match=r"in 1 of 150000 elements\n  at \(499, 298\)"):
+        checks.assert_almost_equal(found, expected)

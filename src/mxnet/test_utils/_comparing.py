@@ -19,6 +19,7 @@ Tolerances = dict[np.dtype, float]
 
 _FLOATS = ("float16", "float32", "float64")
 _EXACT = ("bool", *(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)))
+_BLOCK = 1 << 16  # `isclose` makes several temporaries, which should stay in the cache
 
 
 def on_host(value: Any) -> np.ndarray:
@@ -103,7 +104,13 @@ def _differing(a: Any, b: Any, rtol: Any, atol: Any, equal_nan: bool, use_broadc
     rtol, atol = get_tols(left, right, rtol, atol)
     if not rtol and not atol and left.dtype.kind != "f":  # isclose would round large integers
         return np.asarray(left != right)
-    return np.asarray(~np.isclose(left, right, rtol, atol, equal_nan))
+    if max(left.size, right.size) <= _BLOCK:
+        return np.asarray(~np.isclose(left, right, rtol, atol, equal_nan))
+    flags: Any = ["external_loop", "buffered", "refs_ok", "zerosize_ok"]
+    with np.nditer([left, right, None], flags, op_dtypes=[left.dtype, right.dtype, bool], buffersize=_BLOCK) as blocks:
+        for ours, theirs, wrong in blocks:
+            wrong[...] = ~np.isclose(ours, theirs, rtol, atol, equal_nan)
+        return blocks.operands[2]
 
 
 def _report(a: Any, b: Any, wrong: np.ndarray, names: Sequence[str], count: int) -> str:
