@@ -54,8 +54,8 @@ def test_rows_are_summed_and_pulled_as_rows():
     store.push(0, [rows([1, 4], height), rows([4, 9], height)])
     outs = [rows([0], height), rows([0], height)]
     store.row_sparse_pull(0, outs, row_ids=[nd.array([[4, 2], [4, 1]]), nd.array([10])])
-    assert [out.indices.asnumpy().tolist() for out in outs] == [[1, 4], []]
-    assert outs[0].data.asnumpy().tolist() == [[1, 1], [2, 2]]
+    assert [out.indices.asnumpy().tolist() for out in outs] == [[1, 2, 4], [10]]
+    assert outs[0].data.asnumpy().tolist() == [[1, 1], [0, 0], [2, 2]]  # one for each id, as programs expect
 
 
 def test_compression_delays_what_it_does_not_send():

@@ -63,8 +63,9 @@ def test_retain_keeps_chosen_rows_and_passes_their_gradient():
         kept = sparse.retain(array, mx.nd.array([3, 4]))
         loss = kept * 2
     loss.backward()
-    assert_holds(kept, DENSE * (np.arange(5) == 3)[:, None], [3])
+    assert_holds(kept, DENSE * (np.arange(5) == 3)[:, None], [3, 4])
     assert array.grad.indices.asnumpy().tolist() == [3, 4]
+    assert_holds(sparse.retain(sparse.zeros("row_sparse", DENSE.shape), mx.nd.array([3])), DENSE * 0, [])
 
 
 def embedding(height, sparse_grad=True, ctx=None):

@@ -78,7 +78,7 @@ def copy_into(source: NDArray, targets: Iterable[NDArray]) -> None:
 
 
 def rows_of(table: Any, rows: np.ndarray) -> Parcel:
-    """Those of the distinct, ascending `rows` that `table` stores."""
+    """The distinct, ascending `rows` of `table`."""
     if table.stype == "row_sparse":
         return Parcel.of(sparse.retain(table, NDArray._wrap(rows, table._spec.device)))
     return Parcel(take_rows(dense(table), rows), rows, table.shape)

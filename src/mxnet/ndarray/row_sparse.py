@@ -63,7 +63,7 @@ def row_sparse_array(arg1: Any, shape: Any = None, ctx: Context | None = None, d
 
 
 def retain(data: Any = None, indices: Any = None, out: Any = None, name: str | None = None, **kwargs: Any) -> Any:
-    """A copy of the row-sparse `data` with only those of the rows `indices` that it stores."""
+    """A copy of the row-sparse `data` that stores just the rows `indices`, or none if `data` stores none."""
     if not isinstance(data, RowSparseNDArray):
         raise MXNetError(f"retain takes a row-sparse array, not a {type(data).__name__}")
     if not isinstance(indices, NDArray):

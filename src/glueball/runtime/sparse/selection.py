@@ -30,8 +30,8 @@ def _wanted_rows(use: Use) -> np.ndarray:
 
 def _retain(use: Use) -> Array:
     array, rows = use.inputs[0], _wanted_rows(use)
-    if not array._settled()._is_full:
-        rows = rows[find(array._keys(), rows)[1]]
+    if not array._settled()._is_full and not len(array._keys()):  # else, absent rows are stored too, as in MXNet
+        rows = rows[:0]
     return assemble(ROWS, use.result.shape, (rows, take_rows(array, rows)), use.result.device)
 
 
