@@ -48,7 +48,7 @@ def test_synchronous_ranks(ranks, tmp_path):
         assert found["initial"].tolist() == list(range(7))
         factor = sum(range(ranks + 1))
         assert found["summed"].tolist() == [factor * at for count in (7, 5, 30, 3, 2) for at in range(count)]
-        assert found["rows"].tolist() == [[1, 1, 1], [10**8, ranks, ranks]]
+        assert found["rows"].tolist() == [[1, 1, 1], [7, 0, 0], [10**8, ranks, ranks]]
         assert "shape (2, 3), but rank 1 has the key 11 as float32 of shape (2, 4)" in str(found["shapes_at_init"])
         assert "rank 0 has the key 2 as float32 of shape (30,), but rank 1 has the key 0" in str(found["keys_at_push"])
         step = 2 * ranks
@@ -99,8 +99,13 @@ def test_a_rank_that_runs_out_of_batches_is_an_error(tmp_path):
     assert "rank 0 takes a training step, but rank 1 has reached the end of its program" in job.stdout
 
 
-def test_a_fault_before_the_store_exists_ends_the_job():
-    job = run_ranks(2, "fails_before_joining", timeout=30)
+@pytest.mark.parametrize(
+    ("runner", "how"),
+    [("", "raise"), ("", "raise within MPI"), ("-m glueball run", "raise"), ("-m glueball run", "exit")],
+)
+def test_a_fault_before_the_store_exists_ends_the_job(runner, how):
+    python, *words = program("fails_before_joining", how)
+    job = launch("-n", 2, python, *runner.split(), *words, timeout=30)
     assert job.returncode != 0
     assert "a fault on purpose" in job.stdout
 

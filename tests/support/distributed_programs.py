@@ -1,5 +1,6 @@
 """What the ranks of the distributed tests run. The training functions also serve as their one-process oracle."""
 
+import importlib
 import os
 import signal
 import sys
@@ -226,9 +227,11 @@ def resumable(folder, fault="none"):
     save(folder, "resumed", store.rank, weights_of(net) | {"first": first})
 
 
-def fails_before_joining():
+def fails_before_joining(how):
+    if how == "raise within MPI":
+        importlib.import_module("mpi4py.MPI")
     if os.environ["PMI_RANK"] == "1":
-        raise ValueError("a fault on purpose")
+        raise (SystemExit if how == "exit" else ValueError)("a fault on purpose")
     mx.kv.create("dist_sync")
 
 

@@ -16,6 +16,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("program", nargs=argparse.REMAINDER, metavar="SCRIPT", help="followed by its own arguments")
 
 
+def _remember(error: BaseException) -> None:
+    """Python does this for an uncaught exception. By it, a rank knows at exit that it has to end its job."""
+    sys.last_type, sys.last_value, sys.last_traceback = type(error), error, error.__traceback__
+
+
 def _report(error: Exception) -> None:
     """The traceback that Python would print, without the launcher's frames."""
     frames = error.__traceback__
@@ -43,7 +48,12 @@ def run(arguments: argparse.Namespace) -> int:
             runpy.run_module(target, run_name="__main__", alter_sys=True)
         else:
             runpy.run_path(target, run_name="__main__")
+    except SystemExit as ending:
+        if ending.code not in (None, 0):
+            _remember(ending)
+        raise
     except Exception as error:
+        _remember(error)
         _report(error)
         return 1
     return 0

@@ -13,10 +13,10 @@ from typing import Any
 
 import numpy as np
 
+from mxnet import _launcher
 from mxnet.base import MXNetError
 
 _OLD_VARIABLES = ("DMLC_ROLE", "DMLC_NUM_WORKER", "DMLC_NUM_SERVER", "DMLC_PS_ROOT_URI", "DMLC_PS_ROOT_PORT")
-_SIZE_VARIABLES = ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS")
 _FINISHED = ["has reached the end of its program"]
 
 
@@ -39,6 +39,7 @@ class Job:
         self.size: int = self.comm.size
         self.on_leaving: list[Callable[[], None]] = []
         self._pid, self._report = os.getpid(), sys.excepthook
+        _launcher.leave_faults_to_job()
         atexit.register(self._leave)
         if self.size > 1:
             sys.excepthook = self.abort
@@ -63,11 +64,9 @@ class Job:
         """Report an uncaught exception, and end every rank."""
         try:
             self._report(*exception)
-            sys.stdout.flush()
-            sys.stderr.flush()
+            _launcher.flush_for_launcher()
         finally:
             if os.getpid() == self._pid:
-                time.sleep(0.2)  # the launcher drops output that it has not passed on yet
                 self.mpi.COMM_WORLD.Abort(1)
 
     def _leave(self) -> None:
@@ -98,7 +97,7 @@ def _joined() -> Job:
             "distributed training needs mpi4py and an MPI library: pip install 'glueball[mpi]', and "
             f"pip install mpich if the machine has no MPI of its own ({error})"
         ) from error
-    variable = next((name for name in _SIZE_VARIABLES if name in os.environ), None)
+    variable = next((name for name in _launcher.SIZE_VARIABLES if name in os.environ), None)
     if variable and MPI.COMM_WORLD.size == 1 and os.environ[variable] != "1":  # each would train alone, unaware
         raise MXNetError(
             f"{variable} is {os.environ[variable]}, but MPI sees one process: the launcher does not belong to the "
