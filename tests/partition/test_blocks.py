@@ -131,6 +131,16 @@ def test_a_block_is_unharmed_by_a_backend_that_fails(make, x):
     assert_close(net(x), expected)
 
 
+def test_a_backend_inside_a_hybridized_block_is_reported(x):
+    net = traced()
+    net.initialize()
+    net.hybridize()
+    net(x)
+    net[0].hybridize(backend="gather")
+    with pytest.warns(UserWarning, match="'gather' of .* has no effect"):
+        net(x)
+
+
 def test_a_backend_needs_a_whole_graph(x):
     class Peeking(nn.HybridBlock):
         def forward(self, x):

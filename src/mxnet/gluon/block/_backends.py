@@ -101,6 +101,16 @@ def _optimized(
     return _Result(optimized, backends, [*range(count), *kept], consumed, stamps_of(arrays[at] for at in consumed))
 
 
+def warn_of_inner_backends(block: Any) -> None:
+    for member in block._walk():
+        if member is not block and (backends := getattr(member, "_backends", ())):
+            warnings.warn(
+                f"the backend {backends[0].name!r} of {member.name!r} has no effect while it is compiled as a part of "
+                f"{block.name!r}; give the backend to that block, or do not hybridize it",
+                stacklevel=2,
+            )
+
+
 def inputs_of_forward(block: Any, args: tuple[Any, ...]) -> tuple[Any, ...]:
     """MXNet's `optimize_for` let surplus arguments pass if the block had been called before, and scripts give some."""
     parameters = inspect.signature(block.forward).parameters.values()

@@ -10,7 +10,7 @@ from mxnet._api import API_2
 from mxnet.base import MXNetError
 from mxnet.context import device_of
 from mxnet.gluon._shared import first_call
-from mxnet.gluon.block._backends import OptimizedTraces
+from mxnet.gluon.block._backends import OptimizedTraces, warn_of_inner_backends
 from mxnet.gluon.block._nesting import NONE, ONE, Opaque, _flatten, template_of
 from mxnet.gluon.block._recording import Obstacle, Signature, record
 from mxnet.gluon.block._trace import Trace
@@ -72,6 +72,7 @@ class TraceCache:
         if uses_symbols is None:
             with first_call.lock:
                 self._follow(block)
+                warn_of_inner_backends(block)
                 uses_symbols = self.uses_symbols = not (API_2 or any(member._is_gluon2 for member in block._walk()))
         bound = self._bind_symbolic(block, args) if uses_symbols else self._bind_recorded(block, args)
         return self.for_backends(block, bound) if block._backends else bound
