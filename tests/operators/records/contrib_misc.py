@@ -44,6 +44,7 @@ record("_contrib_quadratic", lambda x: 2 * x**2 + 3 * x + 4, floats(2, 3), attrs
        dtypes=NUMBERS)  # fmt: skip
 record("_contrib_gradientmultiplier", lambda x: x, floats(2, 3), attrs={"scalar": -0.5},
        gradient=lambda g, x: g[0] * -0.5)  # fmt: skip
+record("_contrib_backward_gradientmultiplier", lambda x: x * -0.5, floats(2, 3), attrs={"scalar": -0.5})
 record("_contrib_round_ste", lambda x: np.array([-3, -1, 0, 1, 2]), Given([-2.5, -0.6, 0.4, 0.5, 1.5]),
        gradient=lambda g, x: g[0])  # fmt: skip
 record("_contrib_sign_ste", np.sign, floats(2, 3), gradient=lambda g, x: g[0])

@@ -119,6 +119,7 @@ case("_contrib_index_copy", M, Input("counting", (128,), (), "int64"), (128, 512
 case("_contrib_boolean_mask", M, whole(2, (512,)))
 case("_contrib_quadratic", M, a=1, b=2, c=3)
 case("_contrib_gradientmultiplier", M, scalar=0.5, train=1)
+case("_contrib_backward_gradientmultiplier", M, scalar=0.5)
 case("_contrib_allclose", M, M)
 case("_contrib_count_sketch", M, whole(128, (1, 512)), (1, 512), out_dim=128)
 case("_contrib_fft _contrib_ifft", M)

@@ -22,6 +22,12 @@ def gradient_multiplier(data: Tensor, *, scalar: float = 1.0, is_int: bool = Tru
     return p.with_gradient(data, [data], lambda g, out, data: (g * scalar,))
 
 
+@operator("_contrib_backward_gradientmultiplier", same_shape=True)
+def backward_gradient_multiplier(data: Tensor, *, scalar: float = 1.0, is_int: bool = True) -> Tensor:
+    """What `gradientmultiplier` makes of a gradient: the data times `scalar`."""
+    return data * scalar
+
+
 def _straight_through(value: Tensor, data: Tensor) -> Tensor:
     return p.with_gradient(value, [data], lambda g, out, data: (g,))
 
