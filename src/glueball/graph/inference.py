@@ -31,6 +31,11 @@ def has_open_rank(node: Node, mode: Mode) -> bool:
     return getattr(node.parsed, "shape", None) == ()
 
 
+def _declared_dtype(node: Node) -> DType | None:
+    declared = getattr(node.parsed, "dtype", None)
+    return None if isinstance(declared, str) else declared  # "bfloat16" names values, not an array's dtype
+
+
 class Inference:
     """What is known about each entry. `solve` iterates to a fixed point."""
 
@@ -234,7 +239,7 @@ class Inference:
     def _visit_dtypes(self, node: Node, operator: Operator) -> None:
         outputs = node.outputs()
         if node.inputs and all(entry not in self.dtypes for entry in node.inputs):
-            declared = getattr(node.parsed, "dtype", None)
+            declared = _declared_dtype(node)
             if declared is not None:
                 self._learn_dtype(outputs[0], declared)
             elif outputs[0] in self.dtypes:
@@ -249,7 +254,7 @@ class Inference:
             self._learn_dtype(entry, dtype)
         signature = (operator, *node.given.items(), *map(self.shapes.get, node.inputs), *dtypes)
         found = self._probed.get(signature) or self._probed.setdefault(signature, self._probe(node, operator, dtypes))
-        declared = getattr(node.parsed, "dtype", None)
+        declared = _declared_dtype(node)
         fallback = declared if declared is not None else [*dtypes, float32][0]
         for entry, dtype in zip(outputs, found or itertools.repeat(fallback)):
             self._learn_dtype(entry, dtype)

@@ -10,6 +10,7 @@ from glueball.core.tensor import Tensor
 from glueball.graph.inference import Inference, has_open_rank
 from glueball.graph.node import Entry, Node, post_order
 from glueball.ops.context import Trace
+from glueball.ops.mixed_precision import Policy, trace_mixed
 
 
 class Deferred(NamedTuple):
@@ -30,15 +31,17 @@ class _NeedsInference(Exception):
     """A body asked for a free extent, which only its consumers can tell."""
 
 
-def lower(heads: Sequence[Entry], arguments: Mapping[Node, Tensor], trace: Trace) -> Lowered:
-    """Trace the graph with a tensor for each variable."""
+def lower(
+    heads: Sequence[Entry], arguments: Mapping[Node, Tensor], trace: Trace, policy: Policy | None = None
+) -> Lowered:
+    """Trace the graph with a tensor for each variable, in mixed precision if there is a `policy`."""
     try:
-        return _lower(heads, arguments, trace, None)
+        return _lower(heads, arguments, trace, None, policy)
     except _NeedsInference:
         shapes = {node: tensor.shape for node, tensor in arguments.items()}
         dtypes = {node: tensor.dtype for node, tensor in arguments.items()}
         inference = Inference(heads, trace.mode).solve(shapes, dtypes, with_dtypes=False)
-        return _lower(heads, arguments, trace, inference)
+        return _lower(heads, arguments, trace, inference, policy)
 
 
 def _lower(
@@ -46,6 +49,7 @@ def _lower(
     arguments: Mapping[Node, Tensor],
     trace: Trace,
     inference: Inference | None,
+    policy: Policy | None,
 ) -> Lowered:
     values: dict[Node, list[Tensor]] = {}
     updates: dict[Node, Tensor] = {}
@@ -76,7 +80,7 @@ def _lower(
                 if inference is None:
                     raise _NeedsInference
                 attributes = inference.completed(node).parsed
-            values[node], changes = node.operator.trace(trace, inputs, attributes, node.name)
+            values[node], changes = trace_mixed(policy, node.operator, trace, inputs, attributes, node.name)
             if trace.translate:
                 values[node] = trace.translate(trace, node, inputs, values[node])
             for position, value in changes.items():

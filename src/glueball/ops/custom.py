@@ -91,6 +91,7 @@ def _no_second_order(*_: Any) -> NoReturn:
     mutates=lambda at: _definition(at).states,
     sizes=_sizes,
     dtypes=_dtypes,
+    precision="full",
 )
 def custom(*data: Tensor, op_type: str, **attributes: str) -> Updated:
     """The operator that `mx.operator.register(op_type)` names. Further keywords reach its `CustomOpProp` as text."""

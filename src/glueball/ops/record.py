@@ -17,6 +17,9 @@ from glueball.ops.context import Trace, tracing
 Body = TypeVar("Body", bound=Callable[..., Any])
 REQUIRED: Any = inspect.Parameter.empty
 NUMPY_PREFIXES = ("_np_", "_npi_", "_npx_")
+# What an operator computes in under mixed precision: the low type; float32; float32 if one input has it; whatever its
+# inputs have; or float32, for an operator that starts a backward pass with a gradient of its own.
+Precision = Literal["low", "full", "widest", "own", "loss"]
 
 
 class Attributes(SimpleNamespace):
@@ -76,6 +79,18 @@ class Operator:
     keeps_0d: bool = False
     # `measure(at, *numpy_inputs)` giving the extents that depend on values; see `context.free_extent`.
     measure: Callable[..., Sequence[int]] | None = None
+    precision: Precision = "widest"
+    # Values of attributes with which the precision is "full" instead.
+    full_precision_if: Mapping[str, Sequence[Any]] = field(default_factory=dict)
+    # Inputs, such as lengths, that "low" leaves alone.
+    exact_inputs: Sequence[str] = ()
+
+    @property
+    def default_precision(self) -> Precision:
+        """`precision`, or what the other rules imply: a subgraph is not converted, and states keep their dtypes."""
+        if "subgraphs" in self.attributes:
+            return "full"
+        return "own" if self.precision == "widest" and self.mutates else self.precision
 
     @property
     def name(self) -> str:

@@ -12,7 +12,7 @@ from glueball.ops.nn.shared_statistics import spans_devices
 from glueball.ops.tensor.sparse import asks_for_sparse
 from glueball.runtime.array import Array
 from glueball.runtime.cache import Cache
-from glueball.runtime.dispatch import invoke, placeholders, prepare
+from glueball.runtime.dispatch import invoke, placeholders, policy_on, prepare
 from glueball.runtime.program import Program
 from glueball.runtime.route import BLOCK_THRESHOLD
 from glueball.runtime.state import state
@@ -84,7 +84,7 @@ class CompiledGraph:
         device = device or (arrays[0]._spec.device if arrays else CPU)
         require_reachable(arrays, device, "the graph")
         tensors, trace = placeholders(arrays), Trace(state.mode)
-        lowered = lower(self.heads, dict(zip(self.variables, tensors, strict=True)), trace)
+        lowered = lower(self.heads, dict(zip(self.variables, tensors, strict=True)), trace, policy_on(arrays))
         position = {node: index for index, node in enumerate(self.variables)}
         return Program(
             tensors,

@@ -12,6 +12,7 @@ from glueball.core.tensor import Tensor, placeholder
 from glueball.graph.lowering import Deferred
 from glueball.ops import Attributes, Operator
 from glueball.ops.context import Trace
+from glueball.ops.mixed_precision import Policy, process, trace_mixed
 from glueball.ops.nn.shared_statistics import spans_devices
 from glueball.ops.tensor.sparse import STORAGE_ATTRIBUTES, asks_for_sparse
 from glueball.runtime.array import UNSTAMPED, Array, spec_of
@@ -142,7 +143,9 @@ def trace_call(call: Call, inputs: Sequence[Array], device: Device | None, exten
         name: placeholder((), int64 if type(getattr(call.attributes, name)) is int else float64, weak=True)
         for name in operator.scalars
     }
-    outputs, changes = operator.trace(trace, tensors, Attributes(**vars(call.attributes) | scalars))
+    outputs, changes = trace_mixed(
+        policy_on(inputs), operator, trace, tensors, Attributes(**vars(call.attributes) | scalars)
+    )
     late = operator.mutates_in == "backward"
     return Program(
         tensors,
@@ -154,6 +157,11 @@ def trace_call(call: Call, inputs: Sequence[Array], device: Device | None, exten
         deferred={position: Deferred(value, outputs[0]) for position, value in changes.items() if late},
         label=call,
     )
+
+
+def policy_on(arrays: Sequence[Array]) -> Policy | None:
+    """Mixed precision, if it is on. The forms for sparse arrays have no casts, so their dense twins get none."""
+    return process.policy if all(array._stype == "default" for array in arrays) else None
 
 
 def placeholders(arrays: Sequence[Array]) -> list[Tensor]:

@@ -1,6 +1,6 @@
 """Applying an optimizer to a network's parameters."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from glueball.formats.files import Path, local_path, reading, replacing
@@ -75,6 +75,7 @@ class Trainer:
             raise ValueError("optimizer_params go with an optimizer's name, not with an Optimizer")
         self._adopt([Updater(optimizer) for _ in self._contexts or [None]])
         self._scale = optimizer.rescale_grad
+        self._amp_loss_scaler: Any = None  # set by `amp.init_trainer`
         for parameter in self._params:
             parameter._set_trainer(self)
         if isinstance(self._store, DistributedStore):  # now, so that even the first gradients are of rank 0's weights
@@ -262,12 +263,23 @@ class Trainer:
     def _delegate(self) -> None:
         with autograd.pause():
             gradients = self._gradients_to_send()
-            self._replicas.delegate(gradients, self._weights_of)
+            if not self._overflows(x for group in gradients.values() for x in group):
+                self._replicas.delegate(gradients, self._weights_of)
         for index in gradients:
             for leaf in self._leaves_of(index):
                 leaf.fresh = False
 
+    def _overflows(self, gradients: Iterable[Any]) -> bool:
+        return self._amp_loss_scaler is not None and self._amp_loss_scaler.rejects(list(gradients))
+
     def _apply(self, due: Sequence[Due]) -> None:
+        if not self._overflows(leaf.gradient for _, _, leaves in due for leaf in leaves if leaf.fresh):
+            self._run_updaters(due)
+        for _, _, leaves in due:
+            for leaf in leaves:
+                leaf.fresh = False
+
+    def _run_updaters(self, due: Sequence[Due]) -> None:
         updaters = self._updaters[:1] if self._updates_once else self._updaters
         with autograd.pause():
             for place, updater in enumerate(updaters):
@@ -276,9 +288,6 @@ class Trainer:
                     updater(*zip(*calls))
             for _, (updated, *others), _ in due if len(self._contexts) > len(updaters) else ():
                 copy_into(updated, others)
-        for _, _, leaves in due:
-            for leaf in leaves:
-                leaf.fresh = False
 
     def save_states(self, fname: Path) -> None:
         """Save the optimizer and its states, such as momenta. The parameters themselves are not included."""

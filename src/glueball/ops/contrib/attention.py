@@ -41,26 +41,26 @@ def _attended(attention: Tensor, values: Tensor, heads: int) -> Tensor:
     return p.reshape(p.swap_axes(p.matmul(attention, values), 0, 1), shape)
 
 
-@operator("_contrib_interleaved_matmul_selfatt_qk")
+@operator("_contrib_interleaved_matmul_selfatt_qk", precision="low")
 def self_attention_scores(queries_keys_values: Tensor, *, heads: int) -> Tensor:
     """Scaled dot products (batch * heads, length, length), where each head has a query, a key and a value."""
     queries, keys, _ = _projections(queries_keys_values, heads, 3)
     return _scores(queries, keys)
 
 
-@operator("_contrib_interleaved_matmul_selfatt_valatt")
+@operator("_contrib_interleaved_matmul_selfatt_valatt", precision="low")
 def self_attention_values(queries_keys_values: Tensor, attention: Tensor, *, heads: int) -> Tensor:
     """The values, weighted by `attention` (batch * heads, length, length), as (length, batch, heads * depth)."""
     return _attended(attention, _projections(queries_keys_values, heads, 3)[2], heads)
 
 
-@operator("_contrib_interleaved_matmul_encdec_qk")
+@operator("_contrib_interleaved_matmul_encdec_qk", precision="low")
 def cross_attention_scores(queries: Tensor, keys_values: Tensor, *, heads: int) -> Tensor:
     """Scaled dot products (batch * heads, queries, keys), where each head's `keys_values` are a key and a value."""
     return _scores(_projections(queries, heads, 1)[0], _projections(keys_values, heads, 2)[0])
 
 
-@operator("_contrib_interleaved_matmul_encdec_valatt")
+@operator("_contrib_interleaved_matmul_encdec_valatt", precision="low")
 def cross_attention_values(keys_values: Tensor, attention: Tensor, *, heads: int) -> Tensor:
     """The values, weighted by `attention` (batch * heads, queries, keys), as (queries, batch, heads * depth)."""
     return _attended(attention, _projections(keys_values, heads, 2)[1], heads)

@@ -15,7 +15,7 @@ from glueball.ops.contrib.box_geometry import Format, as_centers, as_corners, pa
 from glueball.ops.record import operator
 
 
-@operator("_contrib_box_iou")
+@operator("_contrib_box_iou", precision="full")
 def box_iou(lhs: Tensor, rhs: Tensor, *, format: Format = "corner") -> Tensor:
     """Intersection over union of every box of `lhs` (..., 4) with every box of `rhs` (..., 4)."""
     require_floats(lhs, rhs)
@@ -24,7 +24,7 @@ def box_iou(lhs: Tensor, rhs: Tensor, *, format: Format = "corner") -> Tensor:
     return p.stop_gradient(geometry.overlap(first, as_corners(unpack(rhs), format)))
 
 
-@operator("_contrib_box_encode", outputs=2, sizes=lambda at, *shapes: {"means": (4,), "stds": (4,)})
+@operator("_contrib_box_encode", outputs=2, sizes=lambda at, *shapes: {"means": (4,), "stds": (4,)}, precision="full")
 def box_encode(
     samples: Tensor, matches: Tensor, anchors: Tensor, refs: Tensor, means: Tensor, stds: Tensor
 ) -> list[Tensor]:
@@ -47,7 +47,7 @@ def box_encode(
     return [p.stop_gradient(targets), p.cast(p.broadcast_to(positive, targets.shape), anchors.dtype)]
 
 
-@operator("_contrib_box_decode")
+@operator("_contrib_box_decode", precision="full")
 def box_decode(
     data: Tensor,
     anchors: Tensor,
@@ -90,7 +90,7 @@ def best_pairs(scores: Tensor, threshold: float, limit: int | None = None) -> li
     return [p.reshape(one, (*batch, one.shape[1])) for one in partners]
 
 
-@operator("_contrib_bipartite_matching", outputs=2)
+@operator("_contrib_bipartite_matching", outputs=2, precision="full")
 def bipartite_matching(data: Tensor, *, is_ascend: bool = False, threshold: float, topk: int = -1) -> list[Tensor]:
     """Pair the rows and columns of score matrices, best score first, while scores are better than `threshold`.
 
@@ -146,7 +146,7 @@ def _reformatted(rows: Tensor, start: int, given: Format, wanted: Format) -> Ten
     return p.overwrite(rows, pack(converted), (*[0] * (rows.ndim - 1), start))
 
 
-@operator("_contrib_box_nms", "_contrib_box_non_maximum_suppression", same_shape=True)
+@operator("_contrib_box_nms", "_contrib_box_non_maximum_suppression", same_shape=True, precision="full")
 def box_nms(
     data: Tensor,
     *,

@@ -24,7 +24,9 @@ def _recurrence(factors: Tensor, terms: Tensor) -> Tensor:
     return terms
 
 
-@operator("_contrib_hawkesll", outputs=("output", "out_state"), dtypes=lambda at, first: {"marks": int32})
+@operator(
+    "_contrib_hawkesll", outputs=("output", "out_state"), dtypes=lambda at, first: {"marks": int32}, precision="full"
+)
 def hawkes_log_likelihood(
     lda: Tensor,
     alpha: Tensor,

@@ -19,7 +19,7 @@ from glueball.ops.record import operator
 _LEAST_OVERLAP = 1e-6  # an object that no anchor overlaps by more gets none
 
 
-@operator("_contrib_MultiBoxPrior", "_npx_multibox_prior")
+@operator("_contrib_MultiBoxPrior", "_npx_multibox_prior", precision="full")
 def multibox_prior(
     data: Tensor,
     *,
@@ -76,7 +76,12 @@ def _mined(cls_pred: Tensor, allowed: Tensor, counts: Tensor) -> Tensor:
     return p.host_call(hardest_anchors, [-background, allowed, counts], [(allowed.shape, boolean)])[0]
 
 
-@operator("_contrib_MultiBoxTarget", "_npx_multibox_target", outputs=("loc_target", "loc_mask", "cls_target"))
+@operator(
+    "_contrib_MultiBoxTarget",
+    "_npx_multibox_target",
+    outputs=("loc_target", "loc_mask", "cls_target"),
+    precision="full",
+)
 def multibox_target(
     anchor: Tensor,
     label: Tensor,
@@ -145,7 +150,7 @@ def select_detections(
     return result
 
 
-@operator("_contrib_MultiBoxDetection", "_npx_multibox_detection")
+@operator("_contrib_MultiBoxDetection", "_npx_multibox_detection", precision="full")
 def multibox_detection(
     cls_prob: Tensor,
     loc_pred: Tensor,

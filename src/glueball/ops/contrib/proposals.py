@@ -55,8 +55,8 @@ def _outputs(at: Any) -> tuple[str, ...]:
     return ("output", "score") if at.output_score else ("output",)
 
 
-@operator("_contrib_Proposal", outputs=_outputs, sizes=_sizes)
-@operator("_contrib_MultiProposal", outputs=_outputs, sizes=_sizes)
+@operator("_contrib_Proposal", outputs=_outputs, sizes=_sizes, precision="full")
+@operator("_contrib_MultiProposal", outputs=_outputs, sizes=_sizes, precision="full")
 def proposal(
     cls_prob: Tensor,
     bbox_pred: Tensor,

@@ -11,13 +11,13 @@ from glueball.ops.linalg.factorizations import for_lapack, result_for
 from glueball.ops.record import operator
 
 
-@operator("_linalg_inverse", "linalg_inverse", "_npi_inv", same_shape=True)
+@operator("_linalg_inverse", "linalg_inverse", "_npi_inv", same_shape=True, precision="full")
 def inverse(A: Tensor) -> Tensor:
     """The inverse of square matrices."""
     return result_for(A, linalg.inverse(for_lapack(A)))
 
 
-@operator("_linalg_potri", "linalg_potri", same_shape=True)
+@operator("_linalg_potri", "linalg_potri", same_shape=True, precision="full")
 def potri(A: Tensor, *, lower: bool = True) -> Tensor:
     """The inverse of the matrix that `potrf` factors into the lower, or else the upper, triangle of `A`."""
     order, factor = linalg.order_of(A), for_lapack(A if lower else transposed(A))
@@ -26,7 +26,7 @@ def potri(A: Tensor, *, lower: bool = True) -> Tensor:
     return result_for(A, p.matmul(transposed(half), half))
 
 
-@operator("_npi_solve")
+@operator("_npi_solve", precision="full")
 def solve(A: Tensor, B: Tensor) -> Tensor:
     """The `X` of `A @ X = B`. `B` holds vectors if it has one dimension fewer than `A`, and otherwise matrices."""
     a, b = for_lapack(A), for_lapack(B)
@@ -35,7 +35,7 @@ def solve(A: Tensor, B: Tensor) -> Tensor:
     return result_for(B, linalg.solve(a, b))
 
 
-@operator("_npi_tensorinv")
+@operator("_npi_tensorinv", precision="full")
 def tensorinv(a: Tensor, *, ind: int = 2) -> Tensor:
     """The inverse of `a` as a matrix whose rows are its first `ind` axes. Those axes come last in the result."""
     require(ind > 0, f"ind must be positive, not {ind}")
@@ -44,7 +44,7 @@ def tensorinv(a: Tensor, *, ind: int = 2) -> Tensor:
     return p.reshape(inverse(p.reshape(a, (order, order))), columns + rows)
 
 
-@operator("_npi_tensorsolve")
+@operator("_npi_tensorsolve", precision="full")
 def tensorsolve(a: Tensor, b: Tensor, *, a_axes: Ints = ()) -> Tensor:
     """The `x` of `tensordot(a, x, x.ndim) = b`, after `a_axes` of `a` have moved to its end."""
     moved = normalize_axes(a_axes, a.ndim)
@@ -64,7 +64,7 @@ def _pseudo_inverse_gradient(g: Tensor, out: Tensor, a: Tensor) -> tuple[Tensor]
     return (from_columns + from_rows - p.matmul(p.matmul(out_t, g), out_t),)
 
 
-@operator("_npi_pinv")
+@operator("_npi_pinv", precision="full")
 def pinv(A: Tensor, rcond: Tensor, *, hermitian: bool = False) -> Tensor:
     """The Moore-Penrose inverse. Singular values up to `rcond` times a matrix's largest count as 0.
 
@@ -83,7 +83,7 @@ def pinv(A: Tensor, rcond: Tensor, *, hermitian: bool = False) -> Tensor:
     return result_for(A, p.with_gradient(result, [a], _pseudo_inverse_gradient))
 
 
-@operator("_npi_pinv_scalar_rcond")
+@operator("_npi_pinv_scalar_rcond", precision="full")
 def pinv_scalar_rcond(A: Tensor, *, rcond: float = 1e-15, hermitian: bool = False) -> Tensor:
     """The Moore-Penrose inverse, with one `rcond` for all matrices."""
     return pinv(A, p.constant(rcond), hermitian=hermitian)

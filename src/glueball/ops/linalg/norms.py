@@ -53,7 +53,7 @@ def _matrix_norm(x: Tensor, order: float, axes: tuple[int, ...], nuclear: bool) 
     return _extreme(p.reduce_sum(p.absolute(x), summed, keepdims=True), (compared,), order > 0)
 
 
-@operator("_npi_norm")
+@operator("_npi_norm", precision="full")
 def norm(data: Tensor, *, ord: float = 2.0, axis: Ints | None = None, keepdims: bool = False, flag: int = -1) -> Tensor:
     """The vector norm along one axis, or the matrix norm over two. `flag` is a `NormFlag`."""
     require(flag in set(NormFlag), f"flag must lie between -2 and 2, not {flag}")

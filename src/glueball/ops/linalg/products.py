@@ -18,7 +18,7 @@ def _require_same_batch(a: Tensor, b: Tensor) -> None:
     agree_shapes(a.shape[:-2], b.shape[:-2], "the inputs must have the same batch axes")
 
 
-@operator("_linalg_gemm2", "linalg_gemm2")
+@operator("_linalg_gemm2", "linalg_gemm2", precision="full")
 def gemm2(
     A: Tensor, B: Tensor, *, transpose_a: bool = False, transpose_b: bool = False, alpha: float = 1.0, axis: int = -2
 ) -> Tensor:
@@ -31,7 +31,7 @@ def gemm2(
     return p.move_axis(_scaled(product, alpha), -2, axis)
 
 
-@operator("_linalg_gemm", "linalg_gemm")
+@operator("_linalg_gemm", "linalg_gemm", precision="full")
 def gemm(
     A: Tensor,
     B: Tensor,
@@ -49,13 +49,13 @@ def gemm(
     return product + _scaled(C, beta) if beta else product
 
 
-@operator("_linalg_syrk", "linalg_syrk")
+@operator("_linalg_syrk", "linalg_syrk", precision="full")
 def syrk(A: Tensor, *, transpose: bool = False, alpha: float = 1.0) -> Tensor:
     """`alpha * A @ A.T`, or with `transpose`, `alpha * A.T @ A`."""
     return gemm2(A, A, transpose_a=transpose, transpose_b=not transpose, alpha=alpha)
 
 
-@operator("_linalg_trmm", "linalg_trmm")
+@operator("_linalg_trmm", "linalg_trmm", precision="full")
 def trmm(
     A: Tensor, B: Tensor, *, transpose: bool = False, rightside: bool = False, lower: bool = True, alpha: float = 1.0
 ) -> Tensor:
@@ -67,7 +67,7 @@ def trmm(
     return _scaled(p.matmul(B, factor) if rightside else p.matmul(factor, B), alpha)
 
 
-@operator("_linalg_trsm", "linalg_trsm")
+@operator("_linalg_trsm", "linalg_trsm", precision="full")
 def trsm(
     A: Tensor, B: Tensor, *, transpose: bool = False, rightside: bool = False, lower: bool = True, alpha: float = 1.0
 ) -> Tensor:

@@ -31,7 +31,7 @@ def _elu(x: Tensor, alpha: float) -> Tensor:
     return p.where(x > 0, x, alpha * p.expm1(p.minimum(x, 0)))
 
 
-@operator("Activation", "_npx_activation", same_shape=True)
+@operator("Activation", "_npx_activation", same_shape=True, full_precision_if={"act_type": ("softrelu",)})
 def activation(data: Tensor, *, act_type: Literal["relu", "sigmoid", "softrelu", "softsign", "tanh"]) -> Tensor:
     """The named function of each element. `softrelu` is log(1 + exp(x)), and `softsign` is x / (1 + |x|)."""
     functions: dict[str, Any] = {

@@ -68,7 +68,12 @@ def _transposed_sizes(at: Any, data: Shape, *_: Any) -> dict[str, Shape]:
 
 
 @operator(
-    "Convolution", "Convolution_v1", "_npx_convolution", optional={"bias": lambda at: not at.no_bias}, sizes=_sizes
+    "Convolution",
+    "Convolution_v1",
+    "_npx_convolution",
+    optional={"bias": lambda at: not at.no_bias},
+    sizes=_sizes,
+    precision="low",
 )
 def convolution(
     data: Tensor,
@@ -119,7 +124,13 @@ def _transposed_geometry(window: p.Window, places: Shape, adj: Ints, target: Int
     return window, space
 
 
-@operator("Deconvolution", "_npx_deconvolution", optional={"bias": lambda at: not at.no_bias}, sizes=_transposed_sizes)
+@operator(
+    "Deconvolution",
+    "_npx_deconvolution",
+    optional={"bias": lambda at: not at.no_bias},
+    sizes=_transposed_sizes,
+    precision="low",
+)
 def deconvolution(
     data: Tensor,
     weight: Tensor,

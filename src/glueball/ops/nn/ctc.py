@@ -54,7 +54,8 @@ def _sizes(at: Any, data: Shape, *_: Any) -> dict[str, Shape]:
     "_contrib_ctc_loss",
     optional={"data_lengths": lambda at: at.use_data_lengths, "label_lengths": lambda at: at.use_label_lengths},
     sizes=_sizes,
-    outputs=("output0",),  # MXNet numbers it, because it has a second, hidden one
+    outputs=("output0",),
+    precision="full",  # MXNet numbers it, because it has a second, hidden one
 )
 def ctc_loss(
     data: Tensor,

@@ -17,7 +17,13 @@ def _sizes(at: Any, data: Shape, weight: Shape | None, bias: Shape | None = None
     }
 
 
-@operator("FullyConnected", "_npx_fully_connected", optional={"bias": lambda at: not at.no_bias}, sizes=_sizes)
+@operator(
+    "FullyConnected",
+    "_npx_fully_connected",
+    optional={"bias": lambda at: not at.no_bias},
+    sizes=_sizes,
+    precision="low",
+)
 def fully_connected(
     data: Tensor,
     weight: Tensor,

@@ -47,7 +47,7 @@ def _softmax_sizes(at: Any, data: Shape, label: Shape | None) -> dict[str, Shape
     return {"label": _index_shapes(data, at.multi_output)[0]} if label is None else {}
 
 
-@operator("SoftmaxOutput", "Softmax", sizes=_softmax_sizes)
+@operator("SoftmaxOutput", "Softmax", sizes=_softmax_sizes, precision="loss")
 def softmax_output(
     data: Tensor,
     label: Tensor,
@@ -125,7 +125,7 @@ def _regression(name: str, link: Callable[[Tensor], Tensor], slope: Callable[[Te
         return p.cast(p.with_gradient(link(x), [x, label], gradient), data.dtype)
 
     body.__doc__ = f"{doc}, averaged over each sample's outputs and times `grad_scale`."
-    operator(name, sizes=_regression_sizes)(body)
+    operator(name, sizes=_regression_sizes, precision="loss")(body)
 
 
 _regression(
@@ -148,7 +148,7 @@ _regression(
 )
 
 
-@operator("SVMOutput", sizes=lambda at, data, label: {"label": data[:-1]})
+@operator("SVMOutput", sizes=lambda at, data, label: {"label": data[:-1]}, precision="loss")
 def svm_output(
     data: Tensor, label: Tensor, *, margin: float = 1, regularization_coefficient: float = 1, use_linear: bool = False
 ) -> Tensor:
@@ -169,7 +169,7 @@ def svm_output(
     return p.cast(p.with_gradient(x, [x, label], gradient), data.dtype)
 
 
-@operator("MakeLoss", same_shape=True)
+@operator("MakeLoss", same_shape=True, precision="loss")
 def make_loss(
     data: Tensor, *, grad_scale: float = 1, valid_thresh: float = 0, normalization: Normalization = "null"
 ) -> Tensor:
@@ -194,6 +194,7 @@ def make_loss(
     mutates=("moving_avg",),
     mutates_in="backward",
     initializers={"moving_avg": '["zero", {}]'},
+    precision="full",
 )
 def sparseness_penalty(
     data: Tensor, moving_avg: Tensor, *, sparseness_target: float = 0.1, penalty: float = 0.001, momentum: float = 0.9

@@ -57,7 +57,7 @@ def _outputs(at: Any) -> Any:
     return ("output", "mean", "std") if at.output_mean_var else 1
 
 
-@operator("LayerNorm", "_npx_layer_norm", outputs=_outputs, sizes=per_channel("gamma", "beta"))
+@operator("LayerNorm", "_npx_layer_norm", outputs=_outputs, sizes=per_channel("gamma", "beta"), precision="full")
 def layer_norm(
     data: Tensor, gamma: Tensor, beta: Tensor, *, axis: int = -1, eps: float = 1e-5, output_mean_var: bool = False
 ) -> list[Tensor]:
@@ -70,7 +70,7 @@ def layer_norm(
     return [p.cast(output, data.dtype) for output in outputs]
 
 
-@operator("InstanceNorm", sizes=per_channel("gamma", "beta"))
+@operator("InstanceNorm", sizes=per_channel("gamma", "beta"), precision="full")
 def instance_norm(data: Tensor, gamma: Tensor, beta: Tensor, *, eps: float = 1e-3) -> Tensor:
     """Normalize each channel of each sample over its positions, then scale and shift it by channel."""
     require(data.ndim >= 3, "the data must be (batch, channels, positions ...)")
@@ -83,7 +83,7 @@ def _group_sizes(at: Any, data: Shape, *parameters: Shape | None) -> dict[str, S
     return dict.fromkeys(("gamma", "beta"), given[0] if given else (at.num_groups,))
 
 
-@operator("GroupNorm", outputs=_outputs, sizes=_group_sizes)
+@operator("GroupNorm", outputs=_outputs, sizes=_group_sizes, precision="full")
 def group_norm(
     data: Tensor, gamma: Tensor, beta: Tensor, *, num_groups: int = 1, eps: float = 1e-5, output_mean_var: bool = False
 ) -> list[Tensor]:
@@ -107,7 +107,7 @@ def group_norm(
     return [p.cast(output, data.dtype) for output in outputs]
 
 
-@operator("L2Normalization", same_shape=True)
+@operator("L2Normalization", same_shape=True, precision="full")
 def l2_normalization(
     data: Tensor, *, eps: float = 1e-10, mode: Literal["channel", "instance", "spatial"] = "instance"
 ) -> Tensor:
@@ -119,7 +119,7 @@ def l2_normalization(
     return p.cast(x / p.sqrt(squares + eps), data.dtype)
 
 
-@operator("LRN", same_shape=True)
+@operator("LRN", same_shape=True, precision="full")
 def local_response_normalization(
     data: Tensor, *, alpha: float = 1e-4, beta: float = 0.75, knorm: float = 2, nsize: int
 ) -> Tensor:

@@ -165,6 +165,8 @@ def _outputs(at: Any) -> tuple[str, ...]:
     outputs=_outputs,
     optional={"state_cell": lambda at: at.mode == "lstm", "sequence_length": lambda at: at.use_sequence_length},
     sizes=_sizes,
+    precision="low",
+    exact_inputs=("sequence_length",),
 )
 def rnn(
     data: Tensor,

@@ -57,6 +57,7 @@ def _length_sizes(at: Any, data: Shape, length: Shape | None = None) -> dict[str
     optional={"length": lambda at: at.use_length},
     sizes=_length_sizes,
     dtypes=lambda at, first: {"length": int32},
+    precision="full",
 )
 def softmax(
     data: Tensor,
@@ -95,20 +96,20 @@ def _without_length(names: str, function: Callable[[Tensor, int], Tensor], doc: 
         return _apply(function, data, axis, temperature, dtype)
 
     body.__doc__ = doc
-    operator(*names.split(), same_shape=True)(body)
+    operator(*names.split(), same_shape=True, precision="full")(body)
 
 
 _without_length("log_softmax _npx_log_softmax", log_softmax_of, "The logarithm of the softmax, sound for large logits.")
 _without_length("softmin", lambda x, axis: softmax_of(-x, axis), "The softmax of the negated data.")
 
 
-@operator("SoftmaxActivation", same_shape=True)
+@operator("SoftmaxActivation", same_shape=True, precision="full")
 def softmax_activation(data: Tensor, *, mode: Literal["channel", "instance"] = "instance") -> Tensor:
     """The softmax over the last axis (`instance`), or over axis 1 (`channel`)."""
     return _apply(softmax_of, data, -1 if mode == "instance" else 1, None, None)
 
 
-@operator("softmax_cross_entropy", sizes=lambda at, data, label: {"label": data[:1]})
+@operator("softmax_cross_entropy", sizes=lambda at, data, label: {"label": data[:1]}, precision="full")
 def softmax_cross_entropy(data: Tensor, label: Tensor) -> Tensor:
     """Minus the log-softmax of (batch, classes) at each sample's label, summed over the batch."""
     require(data.ndim == 2, "the data must be (batch, classes)")

@@ -34,26 +34,26 @@ def _contract(a: Tensor, b: Tensor, a_axes: Sequence[int], b_axes: Sequence[int]
     return p.reshape(matrix_product(left, right), (*rows, *columns))
 
 
-@operator("_npi_tensordot")
+@operator("_npi_tensordot", precision="low")
 def tensordot(a: Tensor, b: Tensor, *, a_axes_summed: Ints, b_axes_summed: Ints) -> Tensor:
     """The sum of products over pairs of axes. The other axes of `a`, then those of `b`, remain."""
     return _contract(a, b, a_axes_summed, b_axes_summed)
 
 
-@operator("_npi_tensordot_int_axes")
+@operator("_npi_tensordot_int_axes", precision="low")
 def tensordot_by_count(a: Tensor, b: Tensor, *, axes: int) -> Tensor:
     """The sum of products over the last `axes` axes of `a` and as many first axes of `b`."""
     require(axes >= 0, "the number of axes cannot be negative")
     return _contract(a, b, range(-axes, 0), range(axes))
 
 
-@operator("_np_dot")
+@operator("_np_dot", precision="low")
 def dot(a: Tensor, b: Tensor) -> Tensor:
     """The sum of products over the last axis of `a` and the last but one of `b`, or its only one."""
     return _contract(a, b, [-1], [max(b.ndim - 2, 0)])
 
 
-@operator("_npi_matmul")
+@operator("_npi_matmul", precision="low")
 def matmul(a: Tensor, b: Tensor) -> Tensor:
     """The matrix product over the last two axes; leading axes broadcast. A vector is a row or a column."""
     require(a.ndim and b.ndim, "a scalar is no factor of a matrix product; use * instead")

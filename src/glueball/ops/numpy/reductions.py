@@ -33,7 +33,7 @@ def _total(names: str, reduce: Callable[..., Tensor], combine: Callable[..., Ten
         return total if initial is None else combine(total, initial)
 
     body.__doc__ = f"{doc} over `axis`, starting from `initial`, in `dtype`."
-    operator(*names.split())(body)
+    operator(*names.split(), precision="full")(body)
 
 
 def _extreme(names: str, reduce: Callable[..., Tensor], combine: Callable[..., Tensor], doc: str) -> None:
@@ -45,7 +45,7 @@ def _extreme(names: str, reduce: Callable[..., Tensor], combine: Callable[..., T
         return reduce(a, axis, keepdims)
 
     body.__doc__ = f"The {doc} of `initial` and the elements over `axis`."
-    operator(*names.split())(body)
+    operator(*names.split(), precision="full")(body)
 
 
 def _truth(names: str, reduce: Callable[..., Tensor], doc: str) -> None:
@@ -53,7 +53,7 @@ def _truth(names: str, reduce: Callable[..., Tensor], doc: str) -> None:
         return reduce(p.cast(data, boolean), axis, keepdims)
 
     body.__doc__ = f"Whether {doc} element over `axis` differs from 0."
-    operator(*names.split())(body)
+    operator(*names.split(), precision="full")(body)
 
 
 def _position(name: str, locate: Callable[..., Tensor], doc: str) -> None:
@@ -63,7 +63,7 @@ def _position(name: str, locate: Callable[..., Tensor], doc: str) -> None:
         return p.reshape(locate(p.reshape(data, (data.size,)), 0), (1,) * data.ndim if keepdims else ())
 
     body.__doc__ = f"The int64 position of the first {doc} element along `axis`, or in the flattened array."
-    operator(name)(body)
+    operator(name, precision="full")(body)
 
 
 _total("_np_sum", p.reduce_sum, p.add, "The sum")
@@ -76,7 +76,7 @@ _position("_npi_argmax", p.argmax, "largest")
 _position("_npi_argmin", p.argmin, "smallest")
 
 
-@operator("_npi_mean")
+@operator("_npi_mean", precision="full")
 def mean(
     a: Tensor,
     *,
@@ -106,7 +106,7 @@ def _moment(name: str, finish: Callable[[Tensor], Tensor], doc: str) -> None:
         return p.cast(finish(variance), dtype or floating(a).dtype)
 
     body.__doc__ = f"The {doc} over `axis`, with the number of elements less `ddof` as the divisor."
-    operator(name)(body)
+    operator(name, precision="full")(body)
 
 
 _moment("_npi_var", lambda variance: variance, "variance")
@@ -117,6 +117,7 @@ _moment("_npi_std", p.sqrt, "standard deviation")
     "_npi_average",
     optional={"weights": lambda at: at.weighted},
     outputs=lambda at: 2 if at.returned else 1,
+    precision="full",
 )
 def average(
     a: Tensor, weights: Tensor | None = None, *, axis: Ints | None = None, returned: bool = False, weighted: bool = True

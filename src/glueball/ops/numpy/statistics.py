@@ -34,6 +34,7 @@ def _occurrences(data: Tensor, axis: int, count: Extent) -> list[Tensor]:
     "_npi_unique",
     outputs=lambda at: 1 + at.return_index + at.return_inverse + at.return_counts,
     measure=lambda at, data: [_unique(data, at.axis).shape[at.axis if at.axis and data.ndim > 1 else 0]],
+    precision="full",
 )
 def unique(
     data: Tensor,
@@ -70,7 +71,7 @@ def _count_bins(at: Any, data: np.ndarray, *_: np.ndarray) -> Sequence[int]:
     return [max(int(data.max()) + 1 if data.size else 0, at.minlength)]
 
 
-@operator("_npi_bincount", optional={"weights": lambda at: at.has_weights}, measure=_count_bins)
+@operator("_npi_bincount", optional={"weights": lambda at: at.has_weights}, measure=_count_bins, precision="full")
 def bincount(data: Tensor, weights: Tensor | None = None, *, minlength: int = 0, has_weights: bool = False) -> Tensor:
     """For each of 0, 1, 2 …, how often it occurs, or the sum of the weights of its occurrences."""
     require(data.ndim == 1, "the bins must be a vector")
@@ -80,7 +81,7 @@ def bincount(data: Tensor, weights: Tensor | None = None, *, minlength: int = 0,
     return p.scatter_add(weights, data, 0, context.free_extent())
 
 
-@operator("_npi_percentile", optional={"q": lambda at: at.q_scalar is None})
+@operator("_npi_percentile", optional={"q": lambda at: at.q_scalar is None}, precision="full")
 def percentile(
     a: Tensor,
     q: Tensor | None = None,

@@ -7,15 +7,15 @@ import numpy as np
 from glueball.core import primitives as p
 from glueball.core.dtypes import boolean, float64, is_float
 from glueball.core.tensor import Tensor
-from glueball.ops.record import find_operator, operator
+from glueball.ops.record import Precision, find_operator, operator
 
 
-def _unary(names: str, formula: Callable[[Tensor], Tensor], doc: str) -> None:
+def _unary(names: str, formula: Callable[[Tensor], Tensor], doc: str, precision: Precision = "widest") -> None:
     def body(x: Tensor) -> Tensor:
         return formula(x)
 
     body.__doc__ = doc
-    operator(*(f"_npi_{name}" for name in names.split()), same_shape=True)(body)
+    operator(*(f"_npi_{name}" for name in names.split()), same_shape=True, precision=precision)(body)
 
 
 def _as_in_nd(name: str) -> Callable[[Tensor], Tensor]:
@@ -26,7 +26,12 @@ for _name in """
 negative reciprocal sign ceil floor trunc fix square sqrt cbrt exp expm1 log log10 log2 log1p
 sin cos tan arcsin arccos arctan degrees radians sinh cosh tanh arcsinh arccosh arctanh
 """.split():  # noqa: SIM905
-    _unary(_name, _as_in_nd(_name), f"NumPy's `{_name}` of each element, in the array's dtype.")
+    _unary(
+        _name,
+        _as_in_nd(_name),
+        f"NumPy's `{_name}` of each element, in the array's dtype.",
+        find_operator(_name).precision,
+    )
 
 
 def _equals_infinity(x: Tensor, infinity: float) -> Tensor:

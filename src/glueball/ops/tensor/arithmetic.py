@@ -10,7 +10,7 @@ from glueball.core.errors import require
 from glueball.core.extents import agree_shapes
 from glueball.core.tensor import Tensor
 from glueball.ops.attributes import Scalar
-from glueball.ops.record import operator
+from glueball.ops.record import Precision, operator
 from glueball.ops.tensor.unary import in_floats
 
 Formula = Callable[[Any, Any], Tensor]
@@ -53,7 +53,15 @@ def _promoted(data: Tensor, is_int: bool) -> Tensor:
     return data if is_int or is_float(data.dtype) else p.cast(data, float64)
 
 
-def _family(formula: Formula, doc: str, same: str, broadcast: str, scalar: str, reflected: str = "") -> None:
+def _family(
+    formula: Formula,
+    doc: str,
+    same: str,
+    broadcast: str,
+    scalar: str,
+    reflected: str = "",
+    precision: Precision = "widest",
+) -> None:
     """Register the forms of one operation. Each is given as its name and aliases, with spaces between."""
 
     def same_shape(lhs: Tensor, rhs: Tensor) -> Tensor:
@@ -78,7 +86,7 @@ def _family(formula: Formula, doc: str, same: str, broadcast: str, scalar: str, 
     for body, names, form in forms:
         if names:
             body.__doc__ = f"{doc}, element by element, {form}."
-            operator(*names.split(), same_shape=body is not broadcasting)(body)
+            operator(*names.split(), same_shape=body is not broadcasting, precision=precision)(body)
 
 
 # fmt: off
@@ -92,7 +100,7 @@ _family(lambda a, b: a / b, "The quotient (truncated for integers)", "elemwise_d
 _family(modulo, "The remainder with the divisor's sign", "_mod _Mod", "broadcast_mod", "_mod_scalar _ModScalar",
         "_rmod_scalar _RModScalar")
 _family(lambda a, b: a**b, "The power", "_power _Power", "broadcast_power", "_power_scalar _PowerScalar",
-        "_rpower_scalar _RPowerScalar")
+        "_rpower_scalar _RPowerScalar", precision="full")
 _family(p.maximum, "The larger", "_maximum _Maximum", "broadcast_maximum _npi_maximum",
         "_maximum_scalar _MaximumScalar _npi_maximum_scalar")
 _family(p.minimum, "The smaller", "_minimum _Minimum", "broadcast_minimum _npi_minimum",

@@ -33,21 +33,23 @@ def _as_indices(positions: Tensor, lines: Tensor, axis: int, dtype: DType) -> Te
     return p.cast(positions, dtype)
 
 
-@operator("sort", "_npi_sort", outputs=["output0"])
+@operator("sort", "_npi_sort", outputs=["output0"], precision="full")
 def sort(data: Tensor, *, axis: int | None = -1, is_ascend: bool = True) -> Tensor:
     """The elements in order along `axis`, or flattened and in order if it is None. NaN counts as the largest."""
     lines, axis = _lines(data, axis)
     return p.gather(lines, ordering.argsort(lines, axis, not is_ascend), axis)
 
 
-@operator("argsort", "_npi_argsort")
+@operator("argsort", "_npi_argsort", precision="full")
 def argsort(data: Tensor, *, axis: int | None = -1, is_ascend: bool = True, dtype: DType = float32) -> Tensor:
     """The positions from which `sort` takes its elements. Equal elements keep their order."""
     lines, axis = _lines(data, axis)
     return _as_indices(ordering.argsort(lines, axis, not is_ascend), lines, axis, dtype)
 
 
-@operator("topk", "_npx_topk", outputs=lambda at: {"both": 2, "value": ["output0"]}.get(at.ret_typ, 1))
+@operator(
+    "topk", "_npx_topk", outputs=lambda at: {"both": 2, "value": ["output0"]}.get(at.ret_typ, 1), precision="full"
+)
 def topk(
     data: Tensor,
     *,
@@ -82,7 +84,7 @@ def _count(data: np.ndarray, bins: Any, limits: Any = None) -> np.ndarray:
         raise MXNetError(str(error)) from None
 
 
-@operator("_histogram", "_npi_histogram", outputs=2, optional={"bins": lambda at: at.bin_cnt is None})
+@operator("_histogram", "_npi_histogram", outputs=2, optional={"bins": lambda at: at.bin_cnt is None}, precision="full")
 def histogram(
     data: Tensor, bins: Tensor | None = None, *, bin_cnt: int | None = None, range: Floats | None = None
 ) -> list[Tensor]:

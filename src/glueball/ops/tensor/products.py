@@ -18,7 +18,7 @@ def _as_matrix(x: Tensor, contract_first: bool) -> tuple[Tensor, Shape]:
     return p.reshape(x, (size_of(x.shape[:-1]), x.shape[-1])), x.shape[:-1]
 
 
-@operator("dot")
+@operator("dot", precision="low")
 def dot(
     lhs: Tensor,
     rhs: Tensor,
@@ -35,7 +35,7 @@ def dot(
     return p.reshape(p.matmul(left, p.swap_axes(right, 0, 1)), (*rows, *columns) or (1,))
 
 
-@operator("batch_dot", "_npx_batch_dot")
+@operator("batch_dot", "_npx_batch_dot", precision="low")
 def batch_dot(
     lhs: Tensor,
     rhs: Tensor,

@@ -21,7 +21,7 @@ def _reduction(names: str, reduce: Callable[..., Tensor], doc: str) -> None:
         return reduce(data, axes, keepdims)
 
     body.__doc__ = f"{doc} over `axis` (all axes by default), or over all others if `exclude` is set."
-    operator(*names.split())(body)
+    operator(*names.split(), precision="full")(body)
 
 
 def _extreme(reduce: Callable[..., Tensor]) -> Callable[..., Tensor]:
@@ -50,14 +50,14 @@ def _position(name: str, locate: Callable[..., Tensor], doc: str) -> None:
         return p.cast(p.reshape(position, (1,) * data.ndim if keepdims else ()), data.dtype)
 
     body.__doc__ = f"The position of the first {doc} element along `axis`, in the data's dtype."
-    operator(name)(body)
+    operator(name, precision="full")(body)
 
 
 _position("argmax", p.argmax, "largest")
 _position("argmin", p.argmin, "smallest")
 
 
-@operator("argmax_channel")
+@operator("argmax_channel", precision="full")
 def argmax_channel(data: Tensor) -> Tensor:
     """The position of the first largest element along axis 1, in the data's dtype."""
     return p.cast(p.argmax(data, 1), data.dtype)
@@ -75,7 +75,7 @@ def euclidean_length(x: Tensor, axes: tuple[int, ...]) -> Tensor:
     return p.with_gradient(length, [wide], lambda g, out, x: (x / p.where(p.equal(out, 0), 1, out) * g,))
 
 
-@operator("norm")
+@operator("norm", precision="full")
 def norm(
     data: Tensor, *, ord: int = 2, axis: Ints | None = None, out_dtype: DType | None = None, keepdims: bool = False
 ) -> Tensor:
@@ -86,7 +86,7 @@ def norm(
     return p.cast(length if keepdims else p.squeeze(length, axes), out_dtype or data.dtype)
 
 
-@operator("moments", outputs=2)
+@operator("moments", outputs=2, precision="full")
 def moments(data: Tensor, *, axes: Ints | None = None, keepdims: bool = False) -> list[Tensor]:
     """The mean and the variance over `axes`, all by default."""
 
@@ -98,7 +98,7 @@ def moments(data: Tensor, *, axes: Ints | None = None, keepdims: bool = False) -
     return [p.mean(data, axes or None, keepdims), variance(data)]
 
 
-@operator("_np_cumsum", "cumsum")
+@operator("_np_cumsum", "cumsum", precision="full")
 def cumsum(a: Tensor, *, axis: int | None = None, dtype: DType | None = None) -> Tensor:
     """The running sum along `axis`, or over the flattened array, after converting to `dtype`."""
     if axis is None or not a.ndim:

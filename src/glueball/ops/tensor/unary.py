@@ -12,7 +12,7 @@ from glueball.core.primitives import special
 from glueball.core.primitives.elementwise import narrow
 from glueball.core.tensor import Tensor
 from glueball.ops.attributes import Scalar
-from glueball.ops.record import operator
+from glueball.ops.record import Precision, operator
 
 # Above this, x * x + 1 is x * x in every dtype.
 _HUGE = 1e9
@@ -104,12 +104,12 @@ def round_half_away(x: Tensor) -> Tensor:
     return _nearest(x, halves_up=True)
 
 
-def _unary(names: str, formula: Callable[[Tensor], Tensor], doc: str) -> None:
+def _unary(names: str, formula: Callable[[Tensor], Tensor], doc: str, precision: Precision = "widest") -> None:
     def body(data: Tensor) -> Tensor:
         return formula(data)
 
     body.__doc__ = doc
-    operator(*names.split(), same_shape=True)(body)
+    operator(*names.split(), same_shape=True, precision=precision)(body)
 
 
 _unary("negative", lambda x: -x, "Each element with the opposite sign.")
@@ -127,39 +127,41 @@ _unary("fix", p.trunc, "Each element rounded towards 0.")
 _unary("round", round_half_away, "The integer nearest to each element. Halves go away from 0.")
 _unary("rint", lambda x: _nearest(x, halves_up=False), "The integer nearest to each element. Halves go down.")
 
-_unary("square", lambda x: x * x, "Each element times itself.")
-_unary("reciprocal", in_floats(lambda x: 1 / x), "1 divided by each element.")
+_unary("square", lambda x: x * x, "Each element times itself.", "full")
+_unary("reciprocal", in_floats(lambda x: 1 / x), "1 divided by each element.", "full")
 _unary("sqrt", p.sqrt, "The square root of each element.")
-_unary("rsqrt", in_floats(lambda x: 1 / p.sqrt(x)), "1 divided by the square root of each element.")
+_unary("rsqrt", in_floats(lambda x: 1 / p.sqrt(x)), "1 divided by the square root of each element.", "full")
 _unary("cbrt", special.cbrt, "The real cube root of each element.")
-_unary("rcbrt", in_floats(lambda x: 1 / special.cbrt(x)), "1 divided by the real cube root of each element.")
+_unary("rcbrt", in_floats(lambda x: 1 / special.cbrt(x)), "1 divided by the real cube root of each element.", "full")
 
-_unary("exp", p.exp, "e to the power of each element.")
-_unary("expm1", p.expm1, "exp(x) - 1 for each element, accurate near 0.")
-_unary("log", p.log, "The natural logarithm of each element.")
-_unary("log2", special.log2, "The logarithm of each element to base 2.")
-_unary("log10", special.log10, "The logarithm of each element to base 10.")
-_unary("log1p", p.log1p, "log(1 + x) for each element, accurate near 0.")
+_unary("exp", p.exp, "e to the power of each element.", "full")
+_unary("expm1", p.expm1, "exp(x) - 1 for each element, accurate near 0.", "full")
+_unary("log", p.log, "The natural logarithm of each element.", "full")
+_unary("log2", special.log2, "The logarithm of each element to base 2.", "full")
+_unary("log10", special.log10, "The logarithm of each element to base 10.", "full")
+_unary("log1p", p.log1p, "log(1 + x) for each element, accurate near 0.", "full")
 
 _unary("sin", p.sin, "The sine of each element, an angle in radians.")
 _unary("cos", p.cos, "The cosine of each element, an angle in radians.")
-_unary("tan", p.tan, "The tangent of each element, an angle in radians.")
-_unary("arcsin", p.arcsin, "The angle in [-pi/2, pi/2] whose sine each element is.")
-_unary("arccos", p.arccos, "The angle in [0, pi] whose cosine each element is.")
+_unary("tan", p.tan, "The tangent of each element, an angle in radians.", "full")
+_unary("arcsin", p.arcsin, "The angle in [-pi/2, pi/2] whose sine each element is.", "full")
+_unary("arccos", p.arccos, "The angle in [0, pi] whose cosine each element is.", "full")
 _unary("arctan", arctan, "The angle in [-pi/2, pi/2] whose tangent each element is.")
 _unary("degrees", degrees, "Angles in radians, converted to degrees.")
 _unary("radians", radians, "Angles in degrees, converted to radians.")
-_unary("sinh", sinh, "The hyperbolic sine of each element.")
-_unary("cosh", cosh, "The hyperbolic cosine of each element.")
+_unary("sinh", sinh, "The hyperbolic sine of each element.", "full")
+_unary("cosh", cosh, "The hyperbolic cosine of each element.", "full")
 _unary("tanh", p.tanh, "The hyperbolic tangent of each element.")
 _unary("arcsinh", arcsinh, "The number whose hyperbolic sine each element is.")
 _unary("arccosh", arccosh, "The non-negative number whose hyperbolic cosine each element is.")
-_unary("arctanh", arctanh, "The number whose hyperbolic tangent each element is.")
+_unary("arctanh", arctanh, "The number whose hyperbolic tangent each element is.", "full")
 
 _unary("erf _npx_erf", p.erf, "The error function of each element.")
-_unary("erfinv _npx_erfinv", special.erfinv, "The number whose error function each element is.")
-_unary("gamma _npx_gamma", special.gamma, "The gamma function of each element: (x - 1)! for a whole number.")
-_unary("gammaln _npx_gammaln", special.lgamma, "The logarithm of the magnitude of each element's gamma function.")
+_unary("erfinv _npx_erfinv", special.erfinv, "The number whose error function each element is.", "full")
+_unary("gamma _npx_gamma", special.gamma, "The gamma function of each element: (x - 1)! for a whole number.", "full")
+_unary(
+    "gammaln _npx_gammaln", special.lgamma, "The logarithm of the magnitude of each element's gamma function.", "full"
+)
 
 
 @operator("clip", "_npi_clip", same_shape=True)
@@ -184,7 +186,7 @@ def hard_sigmoid(data: Tensor, *, alpha: float = 0.2, beta: float = 0.5) -> Tens
     return ramp(data)
 
 
-@operator("smooth_l1", "_npx_smooth_l1", same_shape=True)
+@operator("smooth_l1", "_npx_smooth_l1", same_shape=True, precision="full")
 def smooth_l1(data: Tensor, *, scalar: float = 1.0) -> Tensor:
     """`(scalar * x)**2 / 2` where `|x| < 1 / scalar**2`, continued beyond that with slope 1."""
     curvature = scalar * scalar

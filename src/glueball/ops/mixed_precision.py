@@ -1,0 +1,78 @@
+"""Which precision each operator computes in under automatic mixed precision, and the casts that give it that."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from glueball.core import primitives as p
+from glueball.core.dtypes import float16, float32
+from glueball.core.errors import InvalidValue
+from glueball.core.tensor import Origin, Tensor, attributed_to
+from glueball.ops.context import Trace
+from glueball.ops.record import Attributes, Operator, Precision, Traced
+from glueball.ops.tensor.copies import rounded_to_bfloat16
+
+LowType = Literal["float16", "bfloat16"]
+Condition = tuple[str, Collection[Any]]  # an attribute, and the values of it that call for float32
+
+
+@dataclass(frozen=True)
+class Policy:
+    """The records' classes, with a user's exceptions."""
+
+    target: LowType
+    low: Collection[Operator] = ()
+    full: Collection[Operator] = ()
+    conditional: Mapping[Operator, Sequence[Condition]] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if both := sorted(operator.name for operator in self.low if operator in self.full):
+            raise InvalidValue(f"{', '.join(both)} cannot run both in {self.target} and in float32")
+
+    def precision_of(self, operator: Operator, at: Attributes) -> Precision:
+        def holds(conditions: Sequence[Condition]) -> bool:
+            return any(getattr(at, name) in values for name, values in conditions)
+
+        if operator in self.full or holds(self.conditional.get(operator, ())):
+            return "full"
+        if operator in self.low:
+            return "low"
+        return "full" if holds(list(operator.full_precision_if.items())) else operator.default_precision
+
+    def trace(self, operator: Operator, trace: Trace, inputs: Sequence[Tensor], at: Attributes, name: str) -> Traced:
+        """`Operator.trace`, with casts. Only float32 is ever lowered, and only float16 raised."""
+        precision, cast = self.precision_of(operator, at), list(inputs)
+        dtypes = {x.dtype for x in inputs}
+        if precision == "own" or (precision == "widest" and not dtypes >= {float16, float32}):
+            return operator.trace(trace, inputs, at, name)
+        with attributed_to(Origin(operator.name, name)):
+            for position in castable_inputs(operator, at, len(inputs), precision):
+                cast[position] = self._lowered(inputs[position]) if precision == "low" else p.widen(inputs[position])
+            outputs, updates = operator.trace(trace, cast, at, name)
+            if precision == "low" and self.target == "bfloat16":
+                outputs = list(map(self._lowered, outputs))
+        return Traced(outputs, updates)
+
+    def _lowered(self, x: Tensor) -> Tensor:
+        if self.target == "float16":
+            return p.cast(x, float16) if x.dtype == float32 else x
+        return rounded_to_bfloat16(x) if x.dtype in (float16, float32) else x
+
+
+def castable_inputs(operator: Operator, at: Attributes, count: int, precision: Precision) -> list[int]:
+    """Their positions. What an operator updates must stay the caller's own array."""
+    kept = {*operator.mutated_inputs(at), *(operator.exact_inputs if precision == "low" else ())}
+    return [position for position, name in enumerate(operator.input_names(at, count)[:count]) if name not in kept]
+
+
+class _Process:
+    policy: Policy | None = None  # set by `amp.init`, for every thread
+
+
+process = _Process()
+
+
+def trace_mixed(
+    policy: Policy | None, operator: Operator, trace: Trace, inputs: Sequence[Tensor], at: Attributes, name: str = ""
+) -> Traced:
+    return policy.trace(operator, trace, inputs, at, name) if policy else operator.trace(trace, inputs, at, name)
