@@ -11,6 +11,7 @@ from mxnet.contrib import symbol as sym
 
 def __getattr__(name: str) -> Any:
     """The other submodules load on first use."""
+    name = "quantization" if name == "quant" else name
     if not name.isidentifier() or importlib.util.find_spec(f"{__name__}.{name}") is None:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return importlib.import_module(f"{__name__}.{name}")

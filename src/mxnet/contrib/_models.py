@@ -42,11 +42,11 @@ def model_of(block: Any) -> Model:
     if not isinstance(block, HybridBlock):
         raise TypeError(f"only a HybridBlock can be converted, not a {type(block).__name__}")
     trace = block._trace_for_export()
-    inputs, graph, arrays = trace.exported()
+    _, graph, arrays = trace.exported()
     args, auxs = ({key[4:]: x for key, x in arrays.items() if key.startswith(kind)} for kind in ("arg:", "aux:"))
     contexts = next((parameter.list_ctx() for parameter in trace.parameters.values()), None)
     graph = graph.as_np_ndarray() if any(map(is_numpy, arrays.values())) else graph
-    return Model(graph, [one.name for one in inputs], args, auxs, trace.template, contexts)
+    return Model(graph, [node.name for node in trace.inputs], args, auxs, trace.template, contexts)
 
 
 def block_of(model: Model, graph: symbol.Symbol, params: Mapping[str, NDArray], ctx: Any) -> SymbolBlock:

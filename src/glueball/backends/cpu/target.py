@@ -5,6 +5,7 @@ from collections.abc import Hashable, Sequence
 from glueball.backends.cpu.llvm.arithmetic import rules_for
 from glueball.backends.cpu.loops import prepare_loops
 from glueball.backends.cpu.native import NativeCall
+from glueball.backends.cpu.routines.integers import assign_byte_products
 from glueball.backends.cpu.routines.selection import assign_routines, has_routine
 from glueball.backends.cpu.threads import threads
 from glueball.compiler.epilogue import attach_epilogues, transpose_products
@@ -33,7 +34,7 @@ class CpuTarget:
 
     def choose_library_calls(self, graph: Graph, stable: Sequence[int]) -> Graph:
         graph = drop_empty(graph) if any(0 in node.shape for node in (*graph.inputs, *graph.nodes)) else graph
-        graph = widen_products(graph)
+        graph = assign_byte_products(widen_products(graph), stable)
         if any(map(has_routine, graph.nodes)):
             graph = skip_unread_places(unmerge_batches(transpose_products(graph)))
             graph = exchange_large_kernels(graph)

@@ -1,0 +1,121 @@
+"""Products of unsigned bytes with signed ones, or of int16 with int16, as machine code.
+
+A step multiplies four bytes of each of some rows by four of each column of a panel. The rows are read through tables
+of offsets, so a convolution copies no patches. A tile's int32 sums stay in registers for the whole depth.
+"""
+
+from typing import Any, NamedTuple
+
+from glueball.backends.cpu.llvm.emitter import Value, literal
+from glueball.backends.cpu.routines import packing_code
+from glueball.backends.cpu.routines.writer import WORD, Function, Word
+
+QUAD = 4  # bytes that one step takes of a row or a column, and that a sum has
+LANES, VECTORS, HEIGHT = 8, 2, 5  # with the operands, ten sums fill the 16 registers of AVX2
+PANEL = LANES * VECTORS
+PITCH = PANEL * QUAD
+LONGEST_CHUNK = 24 * HEIGHT
+UNROLLED = 2
+
+
+class Job(NamedTuple):
+    """The head of a call's table. A unit of work is a chunk of rows times one panel."""
+
+    left_slot: Any
+    left: Any
+    right_slot: Any
+    right: Any
+    passes_slot: Any
+    passes: Any  # an int64: 1, or 2 if the weights are the sum of two sets of panels
+    result_slot: Any
+    result: Any
+    left_rows: Any  # a nest of axes
+    steps: Any  # for each step, its offset in a row
+    depth: Any  # in steps
+    rows: Any  # of each matrix; the matrices follow each other in the nest and in the result
+    chunk: Any
+    chunks: Any
+    panels: Any
+    panel_bytes: Any
+    fetch_step: Any  # bytes of the next panel that are fetched ahead in each round of steps
+
+
+def _step_sums(f: Function, left: Value, right: Value, has_avx2: bool) -> Value:
+    """For each column, the sum of one step's products. Bytes are unsigned on the left."""
+
+    def pair_sums(a: Value, b: Value, instruction: str, element: str) -> Value:
+        if has_avx2:
+            return f.call(f"llvm.x86.avx2.pmadd.{instruction}", [a, b], element, a.width // 2)
+        wide = f.convert("zext" if a.element == "i8" else "sext", a, element), f.convert("sext", b, element)
+        products = f.binary("mul", *wide)
+        return f.binary("add", *(f.shuffle(products, range(first, a.width, 2)) for first in (0, 1)))
+
+    if left.element == "i8":
+        left, right = pair_sums(left, right, "ub.sw", "i16"), literal(1, "i16", 2 * LANES)
+    return pair_sums(left, right, "wd", "i32")
+
+
+def _strips(itemsize: int, has_avx2: bool) -> Function:
+    """The rows from entry `lefts` to `lefts_end` times one panel. `shared` holds what the innermost loop can spare."""
+    f = Function("strips", 5)
+    lefts, lefts_end, results, panel, shared = f.parameters
+    element, width = f"i{8 * itemsize}", LANES * QUAD // itemsize
+
+    def at(address: Word, offset: Word | int) -> Value:
+        return f.offset(f.pointer(address.value), "i8", offset.value if isinstance(offset, Word) else offset)
+
+    def add_steps(count: int, entry: Word, state: list[Value]) -> list[Value]:
+        weights, fetched, sums = Word(f, state[0]), Word(f, state[1]), state[2:]
+        f.fetch(fetched, level=2)
+        for more in range(count):
+            step = entry[more]
+            rights = [f.load(at(weights, more * PITCH + n * LANES * QUAD), element, width) for n in range(VECTORS)]
+            for number, row in enumerate(rows):
+                repeated = f.splat(f.load(at(row, step), "i32"), LANES)
+                left = f.value(f"bitcast {repeated} to <{width} x {element}>", element, width)
+                for place, right in enumerate(rights, number * VECTORS):
+                    sums[place] = f.binary("add", sums[place], _step_sums(f, left, right, has_avx2))
+        return [(weights + count * PITCH).value, (fetched + fetch_step).value, *sums]
+
+    def one_pass(_: Word, state: list[Value]) -> list[Value]:
+        steps, end = shared[0], shared[1]
+        rest = steps + ((end - steps) & -(UNROLLED * WORD))
+        state = f.folded(steps, rest, UNROLLED * WORD, state, lambda entry, now: add_steps(UNROLLED, entry, now))
+        return f.folded(rest, end, WORD, state, lambda entry, now: add_steps(1, entry, now))
+
+    for entry, homes in f.counters(lefts, lefts_end, HEIGHT * WORD, (results, HEIGHT * WORD)):
+        rows, fetch_step = [entry[row] for row in range(HEIGHT)], shared[3]
+        for row in range(HEIGHT):
+            f.fetch(homes[HEIGHT + row] + shared[5])
+        zeros = [literal(0, "i32", LANES)] * (HEIGHT * VECTORS)
+        _, fetched, *sums = f.folded(0, shared[2], 1, [panel.value, shared[4].value, *zeros], one_pass)
+        shared[4] = Word(f, fetched)
+        for place, total in enumerate(sums):
+            f.write(total, homes[place // VECTORS] + shared[5], place % VECTORS * LANES * QUAD)
+    return f
+
+
+def _kernel() -> Function:
+    f = Function("kernel", 4)
+    table, frame, begin, end = f.parameters
+    job = f.record(Job, table)
+    lefts, results = (f.local(LONGEST_CHUNK + 2 * HEIGHT) for _ in range(2))
+    steps, panel_bytes = table + job.steps, job.panel_bytes
+    passes = (frame[job.passes_slot] + job.passes)[0]
+    for chunk in f.steps(begin // job.panels, (end + job.panels - 1) // job.panels):
+        matrix, skipped, first_unit = chunk // job.chunks, chunk % job.chunks * job.chunk, chunk * job.panels
+        first_row, count = matrix * job.rows + skipped, (job.rows - skipped).at_most(job.chunk)
+        f.run("offsets", table + job.left_rows, first_row, count, frame[job.left_slot] + job.left, lefts)
+        for row in f.steps(0, count + 2 * HEIGHT):  # the last strip is filled by doing the last row again
+            real = row.at_most(count - 1)
+            lefts[row] = lefts[real]
+            results[row] = frame[job.result_slot] + job.result + (first_row + real) * job.panels * PITCH
+        for number in f.steps((begin - first_unit).at_least(0), (end - first_unit).at_most(job.panels)):
+            panel = frame[job.right_slot] + job.right + (matrix * job.panels + number) * panel_bytes
+            shared = [steps, steps + job.depth * WORD, passes, job.fetch_step, panel + panel_bytes, number * PITCH]
+            f.run("strips", lefts, lefts + count * WORD, results, panel, f.table(shared))
+    return f
+
+
+def functions(itemsize: int, has_avx2: bool) -> list[Function]:
+    return [packing_code.offsets(), _strips(itemsize, has_avx2), _kernel()]

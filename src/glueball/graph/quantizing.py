@@ -1,0 +1,140 @@
+"""Turns a graph's convolutions and fully connected layers into products of bytes.
+
+Only the products are quantized. What lies between them stays in float32, where fusion makes it one pass from a
+product's sums to the next one's bytes.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from glueball.core.dtypes import CODE_OF, float32, int8
+from glueball.core.errors import InvalidValue
+from glueball.graph.node import Entry, Node, post_order
+from glueball.graph.rewrites import rewrite
+from glueball.ops import find_operator
+from glueball.ops.attributes import to_text
+from glueball.ops.nn.convolution import is_channels_last
+
+QUANTIZE = "_contrib_quantize_v2"
+QUANTIZED_FORMS = {"Convolution": "_contrib_quantized_conv", "FullyConnected": "_contrib_quantized_fully_connected"}
+# Without VNNI, x86 adds two products of a byte and a weight in 16 bits, which holds them up to this weight.
+WEIGHT_LEVELS = 64
+
+
+class Options(NamedTuple):
+    out_type: str  # of the data
+    per_channel: bool
+
+
+def _node(operator: str, name: str, *inputs: Entry, **attributes: Any) -> Node:
+    return Node(find_operator(operator), name, {key: to_text(value) for key, value in attributes.items()}, inputs)
+
+
+def weight_arrays(name: str, array: Any, per_channel: bool) -> dict[str, np.ndarray]:
+    """The bytes and their range; and, for each channel, the factor that it was divided by."""
+    weight = np.asarray(array._data)
+    reaches = abs(weight).reshape(len(weight), -1).max(axis=1)
+    if not np.isfinite(reaches).all():
+        raise InvalidValue(f"{name} cannot be quantized: it is not finite")
+    largest = reaches.max() or np.float32(1)
+    factors = np.where(reaches > 0, reaches / largest, 1) if per_channel else np.ones_like(reaches)
+    steps = (factors * largest / WEIGHT_LEVELS).reshape(-1, *[1] * (weight.ndim - 1))
+    reach = np.array([largest * 127 / WEIGHT_LEVELS], float32)
+    parts = {"": np.rint(weight / steps).astype(int8), "_min": -reach, "_max": reach}
+    if per_channel:
+        parts["_scale"] = factors.astype(float32)
+    return {f"{name}_quantize{suffix}": value for suffix, value in parts.items()}
+
+
+class _Quantizer:
+    def __init__(self, weights: Mapping[str, Any], options: Options) -> None:
+        self.weights, self.options = weights, options
+        self.arrays: dict[str, np.ndarray] = {}
+        self._variables: dict[str, Entry] = {}
+        self._bytes: dict[Entry, list[Entry]] = {}
+
+    def _variable(self, name: str, value: np.ndarray) -> Entry:
+        self.arrays[name] = value
+        declared = {"__shape__": str(value.shape), "__dtype__": str(CODE_OF[value.dtype])}
+        return self._variables.setdefault(name, Entry(Node(None, name, declared)))
+
+    def _weight(self, name: str) -> list[Entry]:
+        arrays = weight_arrays(name, self.weights[name], self.options.per_channel)
+        return [self._variable(key, value) for key, value in arrays.items()]
+
+    def replacement(self, node: Node, inputs: list[Entry]) -> list[Entry]:
+        """The last of the new nodes has the layer's name, so that every value keeps the name that it had."""
+        assert node.operator is not None
+        (data, weight, *bias), name, at = inputs, node.name, node.parsed
+        if data not in self._bytes:
+            label = f"{data.node.output_name(data.output)}_quantize"
+            self._bytes[data] = _node(QUANTIZE, label, data, out_type=self.options.out_type).outputs()
+        (left, *left_range), (right, low, high, *scale) = self._bytes[data], self._weight(weight.node.name)
+        operands = (left, right, *left_range, low, high)
+        sums = _node(
+            QUANTIZED_FORMS[node.operator.name], f"quantized_{name}", *operands, **node.given | {"no_bias": True}
+        )
+        result = _node("_contrib_dequantize", f"{name}_dequantize", *sums.outputs())
+        is_convolution = node.operator.name == "Convolution"
+        trailing = len(at.kernel) if is_convolution and not is_channels_last(at.layout) else 0
+        for operator, role, vectors in (("broadcast_mul", "scale", scale), ("broadcast_add", "bias", bias)):
+            for vector in vectors:
+                column = _node("Reshape", f"{name}_{role}_reshape", vector, shape=(-1, *[1] * trailing))
+                result = _node(operator, f"{name}_with_{role}", Entry(result), Entry(column))
+        result.name = name
+        return result.outputs()
+
+
+def is_quantizable(node: Node, weights: Mapping[str, Any]) -> bool:
+    """Whether it is a product with a stored, dense float32 weight."""
+    if node.operator is None or node.operator.name not in QUANTIZED_FORMS or node.inputs[1].node.operator:
+        return False
+    weight = weights.get(node.inputs[1].node.name)
+    return weight is not None and weight._stype == "default" and weight._spec.dtype == float32
+
+
+def quantize_products(
+    heads: Sequence[Entry], weights: Mapping[str, Any], is_chosen: Callable[[Node], bool], options: Options
+) -> tuple[list[Entry], dict[str, np.ndarray]]:
+    """The graph with the chosen products quantized, and the values of its new variables."""
+    quantizer = _Quantizer(weights, options)
+
+    def rule(node: Node, inputs: list[Entry]) -> list[Entry] | None:
+        if node.operator is None and node.name in weights:  # no layer is left to tell a bias its shape and dtype
+            spec = weights[node.name]._spec
+            declared = {"__shape__": str(spec.shape), "__dtype__": str(CODE_OF[spec.dtype])}
+            return Node(None, node.name, node.attrs | declared).outputs()
+        return quantizer.replacement(node, inputs) if is_quantizable(node, weights) and is_chosen(node) else None
+
+    return rewrite(heads, rule), quantizer.arrays
+
+
+def _source_name(node: Node) -> str | None:
+    """For a node that quantizes, the name of what it reads."""
+    is_quantizer = node.operator is not None and node.operator.name == QUANTIZE
+    return node.inputs[0].node.output_name(node.inputs[0].output) if is_quantizer else None
+
+
+def names_to_calibrate(heads: Sequence[Entry]) -> list[str]:
+    return [name for name in map(_source_name, post_order(heads)) if name is not None]
+
+
+def with_ranges(heads: Sequence[Entry], ranges: Mapping[str, tuple[float, float]], out_type: str) -> list[Entry]:
+    """The graph with the ranges written into the nodes that quantize the values of those names."""
+
+    def rule(node: Node, inputs: list[Entry]) -> list[Entry] | None:
+        if (name := _source_name(node)) is None or name not in ranges:
+            return None
+        low, high = map(float, ranges[name])
+        if low < 0 and out_type == "uint8":
+            raise InvalidValue(
+                f"{name} goes down to {low:.3g}, which uint8 cannot hold; use quantized_dtype='auto', or exclude "
+                "the layers that read it"
+            )
+        return _node(
+            QUANTIZE, node.name, *inputs, out_type=out_type, min_calib_range=low, max_calib_range=high
+        ).outputs()
+
+    return rewrite(heads, rule)
