@@ -71,3 +71,15 @@ def test_quantized_nodes_give_the_codes_that_mxnet_gave(name):
             if due.dtype == np.int32 and "conv" in graph.name:  # on signed data, oneDNN had only 7 bits of each weight
                 allowed = reach / 64
             np.testing.assert_allclose(got.asnumpy().astype(float), due.asnumpy(), atol=allowed, err_msg=graph.name)
+
+
+@pytest.mark.parametrize("name", QUANTIZED)
+def test_a_whole_quantized_network_gives_mxnets_outputs(name):
+    graph, values = load(name)
+    inside = dict(zip(graph.get_internals().list_outputs(), values, strict=True))
+    block = mx.gluon.SymbolBlock(graph, mx.sym.var("data"))
+    block.collect_params().load_dict(inside, ignore_extra=True, cast_dtype=True, dtype_source="saved")
+    outputs = block(inside["data"])
+    for got, output in zip(outputs if len(graph) > 1 else [outputs], graph.list_outputs(), strict=True):
+        due = inside[output].asnumpy()
+        np.testing.assert_allclose(got.asnumpy(), due, atol=abs(due).max() * 4 / 127)  # a few steps of the codes

@@ -154,6 +154,11 @@ def test_context_groups_stay_apart():
     assert parted.get_children().attr("ctx_group") == "one"
 
 
+def test_dtypes_are_inferred_through_a_subgraph():
+    graph = S.BatchNorm(S.FullyConnected(S.cast(S.var("x"), "float16"), num_hidden=2))
+    assert graph.get_backend_symbol("gather").infer_type(x="float32") == graph.infer_type(x="float32")
+
+
 def test_loops_and_earlier_subgraphs_are_taken_whole():
     outputs, _ = S.contrib.foreach(lambda item, total: (item + total, item + total), S.sin(S.var("x")), S.var("start"))
     graph = S.exp(outputs)

@@ -141,8 +141,7 @@ class Inference:
                 self._learn_shape(twin, new, user)
 
     def _symbolic(self, entry: Entry) -> Shape | None:
-        shape = self.shapes.get(entry)
-        return None if shape is None else tuple(Dim.named() if extent is None else extent for extent in shape)
+        return _with_dims(self.shapes.get(entry))
 
     def _sized_by_rule(self, node: Node, operator: Operator, shapes: list[Shape | None]) -> dict[int, Shape]:
         if operator.sizes is None or not shapes or (shapes[0] is None and not node.subgraphs):
@@ -268,12 +267,16 @@ class Inference:
             shapes: list[Any] = [guess if shape is None else shape for shape in known]
             try:
                 sized = {} if complete else self._sized_by_rule(node, operator, shapes[:1] + known[1:])
-                shapes = [sized.get(position, shape) for position, shape in enumerate(shapes)]
+                shapes = [_with_dims(sized.get(position, shape)) for position, shape in enumerate(shapes)]
                 return [result.dtype for result in self._trace(node, operator, shapes, dtypes, [])]
             except MXNetError:
                 if complete:
                     raise
         return []
+
+
+def _with_dims(shape: Sequence[Extent | None] | None) -> Shape | None:
+    return None if shape is None else tuple(Dim.named() if extent is None else extent for extent in shape)
 
 
 def _spell(shape: PartialShape) -> str:
