@@ -13,6 +13,7 @@ import warnings
 from pathlib import Path
 
 import numpy as np
+from scipy.optimize import linear_sum_assignment
 
 import mxnet as mx
 
@@ -20,6 +21,7 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 from support.onnx_runs import predict, run, session_of, worst_error  # noqa: E402
 
 TOLERANCE = 1e-4  # of an output's largest magnitude
+TIE = 1e-6
 DETECTORS = {"ssd_300_vgg16_atrous_voc": 300, "ssd_512_resnet50_v1_voc": 512, "ssd_512_mobilenet1.0_voc": 512,
              "yolo3_darknet53_voc": 416, "yolo3_mobilenet1.0_voc": 416}  # fmt: skip
 
@@ -56,7 +58,7 @@ def saved_graph_errors(folder, loader):
             for name, x in inputs.items():
                 shape = [extent + (at == axis) for at, extent in enumerate(x.shape)]
                 inputs[name] = loader["draw_input"](f"other {name}", source["inputs"][name] | {"shape": shape})
-            if axis:  # this label is as long as the data, and nothing infers that
+            if axis:  # there is a label for each step, and nothing infers its shape
                 parameters |= {name: np.zeros(shape, "float32") for name in source.get("labels", ())}
             errors.append(worst_error(run(session, *inputs.values()), predict(symbol, parameters | inputs)))
         return errors
@@ -85,7 +87,21 @@ def block_errors(block, size):
     session, is_free = exported(symbol, parameters, {"data": images[:1]}, [0])
     assert is_free, "the batch is not free"
     wanted = predict(symbol, parameters | {"data": images})
-    return [worst_error(run(session, images[:batch]), [x[:batch] for x in wanted]) for batch in (1, 2)]
+    pairs = [(run(session, images[:batch]), [x[:batch] for x in wanted]) for batch in (1, 2)]
+    return [worst_error(ties_in_order(*pair) if len(wanted) == 3 else pair[0], pair[1]) for pair in pairs]
+
+
+def ties_in_order(got, wanted):
+    """Of (classes, scores, boxes). Detections whose scores differ only by rounding may come in either order."""
+    got = [x.copy() for x in got]
+    for image, (ours, theirs) in enumerate(zip(np.concatenate(wanted, 2), np.concatenate(got, 2))):
+        is_tied = np.abs(ours[:, 1, None] - theirs[:, 1]) <= TIE
+        _, order = linear_sum_assignment(np.where(is_tied, np.abs(ours[:, None] - theirs).max(2), 1e9))
+        if moved := np.count_nonzero((order != np.arange(len(order))) & (ours[:, 1] > 0)):
+            print(f"     ({moved} detections with tied scores trade places)")
+        for x in got:
+            x[image] = x[image, order]
+    return got
 
 
 def zoo(names):

@@ -76,6 +76,15 @@ def test_outputs_keep_their_order_even_if_repeated_or_passed_through(path):
     assert worst_error(run(session, x), [x[:, 2:], x, x[:, :2], x[:, 2:], kept]) == 0
 
 
+@pytest.mark.parametrize("backend", ["onnxruntime", "MKLDNN"])
+def test_a_partitioned_graph_exports_as_the_original(backend, path):
+    mx.onnx.export_model(
+        DENSE.optimize_for(backend, shape_dict={"data": (2, 30)}), WEIGHTS, [(2, 30)], onnx_file_path=path
+    )
+    assert [node.op_type for node in onnx.load(path).graph.node] == ["Gemm"]
+    assert_is_dense(path)
+
+
 def test_nodes_may_share_a_name(path):
     net = mx.sym.exp(mx.sym.exp(mx.sym.exp(DATA, name="data"), name="data"), name="data")
     mx.onnx.export_model(net, {}, [(3,)], onnx_file_path=path)

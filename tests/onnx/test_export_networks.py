@@ -124,6 +124,13 @@ def test_slices_clamp_to_a_free_extent(step):
         assert worst_error(run(session, x), [np.concatenate(wanted)]) == 0
 
 
+def test_formulas_of_extents_stay_small_in_a_deep_network():
+    net = X
+    for _ in range(40):
+        net = sym.slice(net, begin=(1,), end=(-1,))
+    check(net, [(83,)], [(90,)])
+
+
 def test_either_of_two_free_extents_may_broadcast():
     net = sym.broadcast_add(X, Y)
     check(sym.Group([net.mean(axis=0), sym.ones_like(net)]), [(1, 2), (3, 2)], [(4, 2), (1, 2)])

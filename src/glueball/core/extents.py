@@ -1,5 +1,6 @@
 """Extents, known (an int) or symbolic (a `Dim`), and the one way to compare them."""
 
+import hashlib
 import itertools
 import math
 import threading
@@ -16,6 +17,7 @@ Shape: TypeAlias = tuple[Extent, ...]
 Monomial: TypeAlias = tuple[str, ...]  # the sorted names of the unknowns that are multiplied
 
 _serials = itertools.count()
+_LONGEST_FORMULA = 200  # characters; one that names an extent twice would double with each layer
 
 
 class UnknownExtent(Exception):
@@ -27,6 +29,7 @@ class Formula(str):
 
     function: str  # "//", "min" or "max"
     operands: tuple[Extent, Extent]
+    unknowns: set["Dim"]
 
 
 class Dim:
@@ -100,13 +103,8 @@ class Dim:
 
     def unknowns(self) -> set["Dim"]:
         """The plain unknowns that it depends on, those inside formulas included."""
-        found: set[Dim] = set()
-        for name in itertools.chain(*self.terms):
-            if isinstance(name, Formula):
-                found.update(*(one.unknowns() for one in name.operands if isinstance(one, Dim)))
-            else:
-                found.add(Dim.named(name))
-        return found
+        names = itertools.chain(*self.terms)
+        return set().union(*(name.unknowns if isinstance(name, Formula) else {Dim.named(name)} for name in names))
 
     def solve(self, value: int) -> tuple["Dim", int] | None:
         """The unknown and its value, if this is `a * unknown + b` and can equal `value`."""
@@ -143,8 +141,11 @@ def _divide(dividend: Extent, divisor: Extent) -> Extent:
 
 
 def _formula(text: str, function: str, first: Extent, second: Extent) -> Dim:
+    if len(text) > _LONGEST_FORMULA:
+        text = f"?{hashlib.sha256(text.encode()).hexdigest()[:32]}"
     name = Formula(text)
     name.function, name.operands = function, (first, second)
+    name.unknowns = set().union(*(one.unknowns() for one in name.operands if isinstance(one, Dim)))
     return Dim.named(name)
 
 

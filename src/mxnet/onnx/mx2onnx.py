@@ -67,7 +67,9 @@ def export_model(
         shapes = list(map(_free_shape, names, shapes, _one_each(patterns, names, "dynamic_input_shapes")))
     dtypes = in_types if input_type is None else input_type
     dtypes = _one_each(dtypes, names, "in_types") if isinstance(dtypes, (list, tuple)) else [dtypes] * len(names)
-    inputs = {name: Type(shape, as_dtype(dtype)) for name, shape, dtype in zip(names, shapes, dtypes) if name in needed}
+    inputs = {
+        name: Type(tuple(shape), as_dtype(dtype)) for name, shape, dtype in zip(names, shapes, dtypes) if name in needed
+    }
 
     declared = export.save_model(onnx_file_path, sym._heads, inputs, parameters, is_np_shape(), run_shape_inference)
     for name, (shape, dtype) in declared.items():

@@ -32,6 +32,7 @@ from glueball.formats.onnx.export.steps import Block, Value
 from glueball.formats.onnx.export.support import supported_operators
 from glueball.formats.onnx.export.tracing import trace_graph, without_labels
 from glueball.formats.onnx.export.writing import Writer
+from glueball.graph.embedding import unpacked
 from glueball.graph.node import Entry, Node, variables
 from glueball.ops.context import Mode
 
@@ -74,7 +75,12 @@ def why_not(node: Node, input_types: Sequence[Type], np_shape: bool = False) -> 
 
 def needed_variables(heads: Sequence[Entry]) -> list[str]:
     """The names of the variables that a prediction reads: all but the labels of loss heads."""
-    return list(dict.fromkeys(node.name for node in variables(without_labels(heads))))
+    return list(dict.fromkeys(node.name for node in variables(_prediction(heads))))
+
+
+def _prediction(heads: Sequence[Entry]) -> list[Entry]:
+    """The graph as it was before any partitioning, and without its labels."""
+    return without_labels(unpacked(heads))
 
 
 def _translate(
@@ -87,7 +93,7 @@ def _translate(
         raise MXNetError(f"these variables are neither inputs nor parameters: {', '.join(lacking)}")
     types = {name: Type(tuple(shape), np.dtype(dtype)) for name, (shape, dtype) in inputs.items()}
     types |= {name: Type(parameters[name].shape, parameters[name].dtype) for name in stored}
-    traced = trace_graph(without_labels(heads), types, Mode(training=False, np_shape=np_shape))
+    traced = trace_graph(_prediction(heads), types, Mode(training=False, np_shape=np_shape))
 
     emitter = Emitter()
     names = {emitter.add_input(traced.variables[name], name): name for name in inputs}

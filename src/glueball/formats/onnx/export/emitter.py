@@ -62,7 +62,7 @@ def _folded(node: Tensor, inputs: list[Value]) -> Any:
         return None
     except MXNetError as error:
         raise NoConversion(str(error)) from None
-    hint = max(inputs, key=lambda value: np.size(value.array), default=Value("constant")).hint
+    hint = inputs[int(np.argmax([array.size for array in arrays]))].hint if inputs else "constant"
     values = [Value(hint, np.asarray(x, dtype)) for x, (_, dtype) in zip(found if node.results else [found], types)]
     return values if node.results else values[0]
 

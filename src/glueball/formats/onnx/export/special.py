@@ -2,6 +2,7 @@
 
 import functools
 import math
+from typing import Any
 
 import numpy as np
 
@@ -41,7 +42,7 @@ def _gamma(out: Tensor, x: Tensor) -> Tensor:
     return p.where(x < 0, p.where(p.equal(x, whole), math.nan, signed), magnitude)
 
 
-def _erfinv_ratio(place: np.ndarray) -> np.ndarray:
+def _erfinv_ratio(place: Any) -> Any:
     """erfinv(x) / x, which is smooth in sqrt(-log(1 - x**2)). `place` is that, scaled to [-1, 1]."""
     from scipy.special import erfcinv, erfinv
 
@@ -53,7 +54,7 @@ def _erfinv_ratio(place: np.ndarray) -> np.ndarray:
 @rule("erfinv")
 def _erfinv(out: Tensor, x: Tensor) -> Tensor:
     """Clenshaw's recurrence over a Chebyshev series."""
-    first, *others = np.polynomial.chebyshev.chebinterpolate(_erfinv_ratio, _ERFINV_DEGREE).tolist()
+    first, *others = np.polynomial.Chebyshev.interpolate(_erfinv_ratio, _ERFINV_DEGREE).coef.tolist()
     wide = p.cast(x, float64)
     place = p.sqrt(p.absolute(p.log((1 - wide) * (1 + wide)))) * (2 / _DEEPEST) - 1
     newer = older = p.constant(0.0, float64)
