@@ -8,7 +8,7 @@ import pytest
 
 import glueball
 import mxnet as mx
-from glueball.backends.cpu.routines import product, winograd
+from glueball.backends.cpu.routines import product, sliding, winograd
 from support.blocks import run_on
 from support.routes import forced_route
 
@@ -118,6 +118,20 @@ def test_large_windows(kind):
         return F.broadcast_mul(F.Pooling(F.clip(x, -1, 1), pool_type=kind, **options), w.max())  # the clip makes ties
 
     assert_routes_agree(layer, (2, 5, 11, 19), (5, 1, 9, 8))
+
+
+@pytest.mark.parametrize(
+    ("space", "kernel", "pad"), [((300,), (300,), (299,)), ((3000, 1), (3, 1), (1, 0))], ids=["long_window", "column"]
+)
+def test_the_tables_of_sliding_windows_stay_small(monkeypatch, space, kernel, pad):
+    sizes, call = [], sliding.native_call
+    monkeypatch.setattr(sliding, "native_call", lambda *words: sizes.append(len(words[1])) or call(*words))
+
+    def layer(F, x, w):
+        return F.Convolution(x, w, kernel=kernel, pad=pad, num_filter=2, num_group=2, no_bias=True)
+
+    assert_routes_agree(layer, (1, 2, *space), (2, 1, *kernel))
+    assert max(sizes) < 10_000
 
 
 def strided_tail(F, x, w, scale, row, other_stride):

@@ -25,9 +25,13 @@ def forward_phase(places: int, kernel: int, stride: int, dilation: int, before: 
 def backward_phases(extent: int, kernel: int, stride: int, dilation: int, before: int) -> list[Phase]:
     """For the way back to data of `extent`: elements that are whole strides apart were met by the same taps."""
     phases, common = [], math.gcd(stride, dilation)
+    tap_step = stride // common
+    first_taps = {(tap * dilation - before) % stride: tap for tap in range(min(tap_step, kernel))}
     for first in range(min(stride, extent)):
-        taps = [tap for tap in range(kernel) if (first + before - tap * dilation) % stride == 0]
-        tap, source = (taps[0], (first + before - taps[0] * dilation) // stride) if taps else (0, 0)
+        tap = taps = source = 0
+        if first in first_taps:
+            tap = first_taps[first]
+            taps, source = len(range(tap, kernel, tap_step)), (first + before - tap * dilation) // stride
         places = len(range(first, extent, stride))
-        phases.append(Phase(first, places, stride, tap, len(taps), stride // common, source, 1, -dilation // common))
+        phases.append(Phase(first, places, stride, tap, taps, tap_step, source, 1, -dilation // common))
     return phases

@@ -34,6 +34,7 @@ LONGEST_RUN = 64 * TOGETHER  # places; threads share runs
 BAND = 1 << 15  # the elements that a weight gradient sums before it writes; they stay in the second-level cache
 NARROW_GROUPS = (2, 4)
 MOST_TAPS_IN_ONE_LINE = 49
+TAP = 2 * WORD  # the bytes of an entry in a list of taps
 
 WINNERS = Primitive("max_pool_winners", MAX_POOL.infer, None)
 
@@ -95,28 +96,40 @@ def _weight_gradient(node: Tensor, x: Tensor, g: Tensor, window: Window) -> Tens
     return p.swap_axes(p.reshape(p.reduce_sum(partial, (0, 2)), (members, filters, *window.kernel)), 0, 1)
 
 
+class _Taps(NamedTuple):
+    """Along one axis."""
+
+    numbers: range  # of all the phase's taps
+    inside: range  # the positions among those of the ones that meet the source, and not its padding
+
+
 class _Stretch(NamedTuple):
     """Along one axis, places that meet the same taps."""
 
     first: int
     places: int
-    source: int  # of the first place and the first of the taps
-    taps: tuple[int, ...]
+    source: int  # of the first place and the phase's first tap
+    taps: _Taps
+
+
+def _inside(source: int, phase: Phase, extent: int) -> range:
+    """The positions of the taps that lie within `extent`, if the first lies at `source`."""
+    ahead = source if phase.reach > 0 else extent - 1 - source
+    low, high = (min(max(parts_of(edge - ahead, abs(phase.reach)), 0), phase.taps) for edge in (0, extent))
+    return range(low, high)
 
 
 def _stretches(phase: Phase, extent: int, longest: int) -> list[_Stretch]:
     """`extent` is the source's."""
-    step = phase.source_step
-    taps = [(phase.first_tap + n * phase.tap_step, phase.first_source + n * phase.reach) for n in range(phase.taps)]
-    edges = {min(max(parts_of(edge - at, step), 0), phase.places) for _, at in taps for edge in (0, extent)}
+    step, numbers = phase.source_step, range(phase.first_tap, phase.first_tap + phase.taps * phase.tap_step)
+    sources = [phase.first_source + n * phase.reach for n in range(phase.taps)]
+    edges = {min(max(parts_of(edge - at, step), 0), phase.places) for at in sources for edge in (0, extent)}
     stretches = []
     for begin, end in itertools.pairwise(sorted({0, phase.places, *edges})):
-        inside = [(tap, at) for tap, at in taps if 0 <= at + begin * step < extent]
-        met, source = tuple(tap for tap, _ in inside), inside[0][1] if inside else 0
+        taps = _Taps(numbers[:: phase.tap_step], _inside(phase.first_source + begin * step, phase, extent))
         for start in range(begin, end, longest):
-            stretches.append(
-                _Stretch(phase.first + start * phase.step, min(longest, end - start), source + start * step, met)
-            )
+            first, source = phase.first + start * phase.step, phase.first_source + start * step
+            stretches.append(_Stretch(first, min(longest, end - start), source, taps))
     return stretches
 
 
@@ -135,13 +148,19 @@ def _has_lines(node: Tensor) -> bool:
     return node.params["fold"] is not Fold.PRODUCTS and size_of(node.params["window"].kernel) > MOST_TAPS_IN_ONE_LINE
 
 
+def _axis_of_runs(space: Ints) -> int:
+    """The last that has room for one. A sequence is often an image of one column."""
+    return max(range(len(space)), key=lambda axis: (min(space[axis], TOGETHER), axis))
+
+
 def _window_runs(node: Tensor, source: View, result: View, table: Table) -> _Runs:
     window, fold = node.params["window"], node.params["fold"]
     if node.primitive in (CONVOLUTION_DATA_GRADIENT, MAX_POOL_SCATTER, SUM_POOL_SPREAD):
         by_axis = list(map(backward_phases, node.shape[2:], *window[:4]))
     else:
         by_axis = [[phase] for phase in map(forward_phase, node.shape[2:], *window[:4])]
-    longest = [1] * (len(by_axis) - 1) + [LONGEST_RUN]
+    along = _axis_of_runs(node.shape[2:])
+    longest = [LONGEST_RUN if axis == along else 1 for axis in range(len(by_axis))]
     stretches = [
         sorted(one for phase in phases for one in _stretches(phase, extent, most))
         for phases, extent, most in zip(by_axis, source.shape[2:], longest)
@@ -150,27 +169,31 @@ def _window_runs(node: Tensor, source: View, result: View, table: Table) -> _Run
     tap_strides = dense_strides(window.kernel)
 
     @functools.cache
-    def listed(first_axis: int, taps: tuple[tuple[int, ...], ...]) -> tuple[int, int]:
+    def listed(first_axis: int, by_own_axis: tuple[_Taps, ...]) -> tuple[int, int]:
+        if len(by_own_axis) == 1 and len((taps := by_own_axis[0]).inside) < len(taps.numbers):
+            # A part of the whole list, since a long window meets the borders in as many ways as it has taps.
+            start, end = listed(first_axis, (taps._replace(inside=range(len(taps.numbers))),))
+            low, high = taps.inside.start * TAP, taps.inside.stop * TAP
+            return (end - high, end - low) if fold is Fold.WINNER else (start + low, start + high)
         words = []
-        for met in itertools.product(*map(enumerate, taps)):
-            number = _offset([tap for _, tap in met], tap_strides[first_axis:]) // FLOAT
+        for met in itertools.product(*[taps.inside for taps in by_own_axis]):
+            number = _offset([x.numbers[at] for x, at in zip(by_own_axis, met)], tap_strides[first_axis:]) // FLOAT
             if fold is Fold.WEIGHTED:
                 second = number * node.params["group"] * node.shape[1] * FLOAT
             else:
                 [second] = struct.unpack("q", struct.pack("2f", number, 0))
-            words.append((_offset([count for count, _ in met], reach[first_axis:]), second))
-        return _add_taps(
-            table, words[::-1] if fold is Fold.WINNER else words
-        )  # the first of equals wins, by coming last
+            words.append((_offset(met, reach[first_axis:]), second))
+        # The first of equals wins, by coming last.
+        return _add_taps(table, words[::-1] if fold is Fold.WINNER else words)
 
     cut, runs = (len(by_axis) - 1) * _has_lines(node), []
     for region in itertools.product(*stretches):
         firsts, places, sources, taps = zip(*region)
         start, home = _offset(sources, source.strides[2:]), _offset(firsts, result.strides[2:])
         lists = (*listed(0, taps[:cut]), *listed(cut, taps[cut:]))
-        runs.append(Run(start, start * (fold is Fold.ROUTED), home, places[-1], *lists))
-    along = by_axis[-1][0]
-    return _Runs(runs, along.source_step * source.strides[-1] * FLOAT, along.step * result.strides[-1] * FLOAT)
+        runs.append(Run(start, start * (fold is Fold.ROUTED), home, places[along], *lists))
+    phase, axis = by_axis[along][0], 2 + along
+    return _Runs(runs, phase.source_step * source.strides[axis] * FLOAT, phase.step * result.strides[axis] * FLOAT)
 
 
 def _weight_gradient_runs(node: Tensor, x: View, g: View, result: View, table: Table) -> _Runs:
@@ -181,7 +204,7 @@ def _weight_gradient_runs(node: Tensor, x: View, g: View, result: View, table: T
     taps, _ = _add_taps(table, [(_offset(index, slide), _offset(index, g.strides[2:])) for index in band])
     one_line, runs = _add_taps(table, [(0, 0)]), []
     for number, row in enumerate(range(0, rows, height)):
-        taps_end = taps + min(height, rows - row) * size_of(others) * 2 * WORD
+        taps_end = taps + min(height, rows - row) * size_of(others) * TAP
         for line in itertools.product(*map(range, window.kernel[:-1])):
             starts = _offset([row], slide) + _offset(line, reach), _offset([row], g.strides[2:])
             home = _offset([number, *line], result.strides[2:])
@@ -191,7 +214,7 @@ def _weight_gradient_runs(node: Tensor, x: View, g: View, result: View, table: T
 
 def _add_taps(table: Table, taps: Sequence[tuple[int, int]]) -> tuple[int, int]:
     start = table.add(word for tap in taps for word in tap)
-    return start, start + len(taps) * 2 * WORD
+    return start, start + len(taps) * TAP
 
 
 class _Sliding(Routine):
@@ -227,7 +250,7 @@ class _Sliding(Routine):
         fold, group, channels = node.params["fold"], node.params.get("group", 1), source.shape[1]
         vectors = 1 if fold is Fold.PRODUCTS and group > 1 else 2  # for each sum; they must all fit the registers
         lanes = min(vectors * max(host_registers().lanes, 8), 1 << channels.bit_length() - 1)
-        taps = sum(x.places * (1 + (x.lines_end - x.lines) * (x.taps_end - x.taps) // (2 * WORD) ** 2) for x in runs)
+        taps = sum(x.places * (1 + (x.lines_end - x.lines) * (x.taps_end - x.taps) // TAP**2) for x in runs)
         work = node.shape[0] * parts_of(channels, lanes) * taps * 4 * group
         code = compiled(sliding_code.functions, fold, lanes, group, _has_lines(node))
         return [native_call(code, table.with_head(head), node.shape[0] * len(runs), work, threads)]
