@@ -51,6 +51,7 @@ def scale_in_place(array):
 
 WRITES = {
     "set_data": lambda net, x: net[0].weight.set_data(mx.nd.ones((8, 3, 3, 3))),
+    "assignment": lambda net, x: net[0].weight.data().__setitem__(2, 5),
     "in place": lambda net, x: scale_in_place(net[0].weight.data()),
     "through a view": lambda net, x: net[0].weight.data().reshape(-1)[:50].__setitem__(slice(None), 2),
     "out=": lambda net, x: mx.nd.random.uniform(1, 2, out=net[1].running_var.data()),
@@ -67,6 +68,34 @@ def test_folded_and_packed_weights_follow_every_write(write):
     after = net(x).asnumpy()
     assert not np.allclose(before, after)
     np.testing.assert_allclose(after, imperatively(net, x), rtol=1e-4, atol=1e-5)
+
+
+class Interrupted(np.ndarray):
+    """Python raises for Ctrl-C once the copy that was under way is complete."""
+
+    def __setitem__(self, key, values):
+        super().__setitem__(key, values)
+        raise KeyboardInterrupt
+
+
+@pytest.mark.parametrize("write", ["set_data", "assignment"])
+def test_packed_weights_follow_a_write_that_is_interrupted(write):
+    net, x = small_network(), mx.nd.random.normal(shape=(2, 3, 8, 8))
+    before, weight = net(x).asnumpy(), net[0].weight.data()
+    weight._data = weight._data.view(Interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        WRITES[write](net, x)
+    after = net(x).asnumpy()
+    assert not np.allclose(before, after)
+    np.testing.assert_allclose(after, imperatively(net, x), rtol=1e-4, atol=1e-5)
+
+
+def test_a_result_may_go_to_memory_that_came_from_outside_twice():
+    values = np.random.uniform(size=(40, 40)).astype("float32")
+    expected = values @ values
+    factor, out = mx.nd.from_dlpack(values), mx.nd.from_dlpack(values)
+    mx.nd.dot(factor, factor, out=out)
+    np.testing.assert_allclose(values, expected, rtol=1e-5)
 
 
 def test_weights_shared_with_numpy_are_never_assumed_unchanged():
@@ -187,3 +216,19 @@ def test_a_forked_child_runs_the_plans_of_its_parent():
     print(os.wait()[1])
     """
     assert run_script(script, OMP_NUM_THREADS=2).stdout.strip() == "0"
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_child_that_is_forked_while_another_thread_compiles_collects_its_garbage():
+    script = """
+    import gc, os, threading
+    from glueball.runtime.cache import Cache
+    began, forked = threading.Event(), threading.Event()
+    threading.Thread(target=Cache(1).fill, args=[0, lambda: began.set() or forked.wait()]).start()
+    began.wait()
+    if os.fork() == 0:
+        os._exit(0 if gc.isenabled() else 1)
+    forked.set()
+    print(os.wait()[1])
+    """
+    assert run_script(script).stdout.strip() == "0"

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 
 from glueball.backends.cpu import BACKEND, pool
-from glueball.backends.cpu.threads import threads
+from glueball.backends.cpu.threads import Helpers, threads
 from glueball.backends.interface import Conventions
 from glueball.core.dtypes import int32
 from glueball.core.graph import Graph
@@ -35,6 +35,20 @@ def test_each_share_runs_once_and_in_its_turn_whoever_turns_up(monkeypatch):
     for callers in (1, 3):
         with ThreadPoolExecutor(callers) as executor:
             list(executor.map(call, range(24)))
+
+
+def test_callers_that_come_together_start_each_helper_once(monkeypatch):
+    seats, helpers = [], Helpers(4)
+
+    def api(name, *_):
+        if name == "PyThread_start_new_thread":
+            return lambda _, seat: seats.append(seat) or time.sleep(0.01)
+        return lambda *_: 1
+
+    monkeypatch.setattr("glueball.backends.cpu.threads._python_api", api)
+    with ThreadPoolExecutor(3) as executor:
+        list(executor.map(helpers.start, range(3)))
+    assert len(seats) == len(set(seats)) == 3
 
 
 def test_an_arena_serves_the_next_plan_that_fits_and_is_released_with_the_pool():

@@ -5,6 +5,7 @@ import pytest
 
 import mxnet as mx
 from mxnet import autograd, nd
+from support.blocks import Formula
 
 pytestmark = pytest.mark.usefixtures("route")
 
@@ -32,6 +33,18 @@ def test_two_variables_add_to_one_buffer():
         y = a * b
     y.backward()
     np.testing.assert_allclose(total.asnumpy(), 1 + a.asnumpy() + b.asnumpy(), atol=1e-6)
+
+
+def test_two_variables_that_write_to_one_buffer_do_not_spoil_the_gradient_of_a_third():
+    net = Formula(lambda F, a, b, c, w: F.dot(F.dot(a + F.dot(b + F.dot(c, w), w), w), w) + F.dot(c, w))
+    net.hybridize()
+    (a, b, c, w), both, own = (drawn(8, 8) for _ in range(4)), nd.zeros((8, 8)), nd.zeros((8, 8))
+    autograd.mark_variables([a, b, c], [both, both, own])
+    with autograd.record():
+        y = net(a, b, c, w)
+    y.backward()
+    back = w.asnumpy().T
+    np.testing.assert_allclose(own.asnumpy(), np.ones((8, 8)) @ (np.linalg.matrix_power(back, 4) + back), atol=1e-4)
 
 
 def test_a_gradient_is_added_to_the_buffer_that_is_also_the_head_gradient():

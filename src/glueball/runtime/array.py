@@ -39,7 +39,7 @@ class Spec:
 
 
 class Array:
-    """The base of `mx.nd.NDArray`. Whoever writes to `_data` calls `_touch`, or packed weights go stale.
+    """The base of `mx.nd.NDArray`. Whoever writes to `_data` calls `_store` or `_touch`, or packed weights go stale.
 
     Its members start with an underscore because users see them on their arrays.
     """
@@ -98,8 +98,13 @@ class Array:
     def _overwrite(self, data: Data) -> None:
         """Take the elements of a dense buffer of this shape."""
         if data is not self._data:
-            self._data[...] = data
-            self._touch()
+            self._store(..., data)
+
+    def _store(self, key: Any, values: Any) -> None:
+        """Ctrl-C strikes just after a long copy, so the version changes before it; and after, for other threads."""
+        self._touch()
+        self._data[key] = values
+        self._touch()
 
     def _assign(self, source: "Array") -> None:
         """Take the elements of an array of this shape and any storage type."""

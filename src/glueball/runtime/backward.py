@@ -126,12 +126,12 @@ class _Sweep:
             owner = id(target if target._base is None else target._base)
             if owner in read or target._spec is not step.inputs[position]._spec or hasattr(target, "_accept_rows"):
                 continue
-            if leaf.request == "write":
-                found[position] = target
-            elif step.can_add:
-                found[position] = target
+            if leaf.request != "write":
+                if not step.can_add:
+                    continue
                 self.summed.add(source)
-                read.add(owner)  # two variables may share one buffer
+            found[position] = target
+            read.add(owner)  # two variables may share one buffer, and a plan reads the gradients that it has written
         return found
 
     def _accumulate(self, entry: Any, gradient: Gradient) -> None:
@@ -168,8 +168,7 @@ def _deliver(leaf: Leaf, gradient: Gradient | None) -> None:
     elif add and gradient is not None:
         run_function(p.add, (target, _dense(gradient)), out=target)
     elif not add:
-        target._data[...] = 0 if gradient is None else _dense(gradient)._data
-        target._touch()
+        target._store(..., 0 if gradient is None else _dense(gradient)._data)
 
 
 def _seed(spec: Spec, gradient: Array | None) -> Array:

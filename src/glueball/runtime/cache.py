@@ -11,27 +11,40 @@ Value = TypeVar("Value")
 
 # One lock for all tracing and compiling, so that threads making the same first call build it once.
 _building = threading.RLock()
+_has_stopped_collection = False
 
 
-def _reset_lock() -> None:
+def _after_fork() -> None:
+    """A thread that was building does not exist in the child, and cannot put things back."""
     global _building
-    _building = threading.RLock()  # the thread that held it does not exist in the child
+    _building = threading.RLock()
+    if _has_stopped_collection:
+        _resume_collection()
+
+
+def _resume_collection() -> None:
+    global _has_stopped_collection
+    gc.enable()
+    _has_stopped_collection = False
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_reset_lock)
+    os.register_at_fork(after_in_child=_after_fork)
 
 
 @contextmanager
 def _without_collection() -> Iterator[None]:
     """Compiling makes millions of objects and no garbage cycles to speak of; scanning them would double its time."""
-    was_enabled = gc.isenabled()
-    gc.disable()
+    global _has_stopped_collection
+    if not gc.isenabled():
+        yield
+        return
     try:
+        _has_stopped_collection = True
+        gc.disable()
         yield
     finally:
-        if was_enabled:
-            gc.enable()
+        _resume_collection()
 
 
 class Cache(dict[Hashable, Value]):

@@ -114,11 +114,13 @@ class Derivative:
             data += [direct.pop(dense_at[position]) for position in sums]
         key = (sums, bool(self._late_donors) and self._are_updated_apart(inputs, cotangents))
         run = self._halves.get(key) or self._halves.fill_with(key, lambda: self._backward_half(saved, *key))
-        results = run(data, direct)
+        try:
+            results = run(data, direct)
+        finally:
+            touch_all(map(inputs.__getitem__, self._late_at))
         for position, index in self._late_at.items():
             if results[index] is not (array := inputs[position])._data:
-                array._data[...] = results[index]
-        touch_all(map(inputs.__getitem__, self._late_at))
+                array._store(..., results[index])
         found: list[Any] = [None] * len(inputs)
         for position, index in dense_at.items():
             target = destinations.get(position)

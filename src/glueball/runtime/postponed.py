@@ -97,8 +97,7 @@ def promises_of(results: Sequence[Array]) -> list[Any]:
 
 def fulfil(results: Sequence[Array], promises: Sequence[Promise | None], values: Sequence[Array]) -> None:
     for result, promise, value in zip(results, promises, values):
-        result._data[...] = value._data
-        result._touch()
+        result._store(..., value._data)
         if promise is not None:
             promise.sources = [live_entry(value)]
 

@@ -11,7 +11,7 @@ from glueball.core.graph import Graph
 from glueball.core.tensor import Tensor
 from glueball.graph.lowering import Deferred
 from glueball.runtime import keys, postponed
-from glueball.runtime.array import Array, Spec, data_of, owners_of, stamps_of, touch_all
+from glueball.runtime.array import SHARED, Array, Spec, data_of, owners_of, stamps_of, touch_all
 from glueball.runtime.cache import Cache
 from glueball.runtime.derivative import Derivative
 from glueball.runtime.route import OPERATOR_THRESHOLD
@@ -25,6 +25,11 @@ IN_PLACE_WHILE_RECORDING = (
     "in-place operations (+=, x[:] = …, out=) on an array that autograd tracks are not supported while recording; "
     "write x = x + y instead, or use autograd.pause()"
 )
+
+
+def _has_other_shared_owner(arrays: Sequence[Array], owner: int) -> bool:
+    """Memory that came from outside may have come twice, and then has two owners."""
+    return any(x._owner._version == SHARED and id(x._owner) != owner for x in arrays)
 
 
 class Program:
@@ -132,6 +137,8 @@ class Program:
             if owner in written or target._spec is not self.specs[index]:
                 continue
             written.add(owner)
+            if target._owner._version == SHARED and _has_other_shared_owner(inputs, owner):
+                continue
             if owner not in owners:
                 destinations[index] = target._data
             elif owners.count(owner) == 1 and data[owners.index(owner)] is target._data and not self.stable:
@@ -176,8 +183,7 @@ class Program:
         finally:
             companions, state.companions = state.companions, outer
         for position, value in zip(self.updates, results[len(self.specs) :]):
-            inputs[position]._data[...] = value
-            inputs[position]._touch()
+            inputs[position]._store(..., value)
         outputs = self._deliver(results, cls, out)
         step = ProgramStep(sources, derivative, inputs, data, saved)
         step.companions = companions

@@ -102,13 +102,15 @@ def take_rows(table: Any, rows: np.ndarray) -> np.ndarray:
 def put_rows(table: Any, rows: np.ndarray, values: np.ndarray) -> None:
     """Write distinct rows. A row-sparse table stores all its rows from then on, as a weight does."""
     table = table._as_table() if table._stype == "row_sparse" else table
-    if table._spec.backend.memory == CPU or table._stype != "default":
-        whole = host(table)
+    if table._spec.backend.memory != CPU and table._stype == "default":
+        table._store(rows, values)
+        return
+    whole = host(table)
+    try:
         write_rows(whole, rows, values)
         table._overwrite(whole)
-    else:
-        table._data[rows] = values
-    table._touch()
+    finally:
+        table._touch()
 
 
 @contextmanager

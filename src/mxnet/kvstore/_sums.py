@@ -70,8 +70,7 @@ def copy_into(source: NDArray, targets: Iterable[NDArray]) -> None:
         if target is source:
             continue
         if source.stype == target.stype == "default" and source.dtype == target.dtype:
-            target._data[...] = source._data  # one copy, from any memory to any other
-            target._touch()
+            target._store(..., source._data)  # one copy, from any memory to any other
         else:
             same_kind = source if source.stype == target.stype else source.tostype(target.stype)
             same_kind.as_in_context(target.context).copyto(target)

@@ -96,9 +96,8 @@ def write(array: "NDArray", key: Any, value: Any) -> None:
     values = value._data if isinstance(value, Array) else _as_values(value)
     try:
         with np.errstate(all="ignore"):
-            array._data[_for_numpy(items)] = values if values.ndim else convert(values, array._spec.dtype)
+            array._store(_for_numpy(items), values if values.ndim else convert(values, array._spec.dtype))
     except IndexError as error:
         raise IndexOutOfRange(str(error)) from None
     except (ValueError, TypeError) as error:
         raise InvalidValue(f"a value of shape {values.shape} cannot be assigned there: {error}") from None
-    array._touch()

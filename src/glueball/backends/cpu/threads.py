@@ -3,6 +3,7 @@
 import ctypes
 import os
 import sys
+import threading
 from typing import Any
 
 from glueball.backends.cpu.llvm.team import LINE, Seat, Team
@@ -31,6 +32,7 @@ class Helpers:
         size = Team.SEATS + count * LINE
         block = _python_api("PyMem_RawCalloc", ctypes.c_void_p, ctypes.c_size_t, ctypes.c_size_t)(size + LINE, 8)
         self.address: int = block + -block % (8 * LINE)
+        self._starting = threading.Lock()
         self._words = words = (ctypes.c_uint64 * size).from_address(self.address)
         if sys.platform == "win32":
             offer_core = ctypes.windll.kernel32.SwitchToThread
@@ -42,6 +44,10 @@ class Helpers:
 
     def start(self, serve: int) -> None:
         """Start the helpers at the native function `serve`, unless they run. Too few only cost time."""
+        with self._starting:  # or two callers would put two helpers on one seat
+            self._fill_seats(serve)
+
+    def _fill_seats(self, serve: int) -> None:
         words, pointer = self._words, ctypes.c_void_p
         while (index := words[Team.HELPERS]) < words[Team.THREADS] - 1:
             seat, lock = Team.SEATS + index * LINE, _python_api("PyThread_allocate_lock", pointer)()
