@@ -81,6 +81,15 @@ def test_each_class_of_operator():
         assert nd.dot(single[0].astype(dtype), single[0].astype(dtype)).sum().dtype == np.dtype(dtype)
 
 
+def test_a_destination_keeps_its_dtype():
+    amp.init()
+    x, single = nd.full((1, 1), 3), nd.zeros((1, 1))
+    half = nd.dot(x, x)
+    half += x
+    nd.dot(half, x, out=single)
+    assert (half.dtype, single.dtype, single.asscalar()) == (np.float16, np.float32, 36)
+
+
 def test_the_lists_hold_each_operator_once():
     lists = [amp.list_lp16_ops, amp.list_fp32_ops, amp.list_lp16_fp32_ops, amp.list_widest_type_cast]
     names = [name for one in lists for name in one("float16")]
@@ -138,6 +147,32 @@ def test_an_overflow_skips_the_step_and_halves_the_scale(monkeypatch):
     assert history == [(1, 2**15), (0.75, 2**15), (0.5, 2**16)]
 
 
+@pytest.mark.parametrize("hybrid", [False, True])
+def test_a_loss_head_gets_the_scale_too(hybrid):
+    amp.init()
+    dense = nn.Dense(1, in_units=1, use_bias=False)
+    net = nn.HybridSequential()
+    net.add(dense, nn.HybridLambda(lambda F, x: F.MakeLoss(x, grad_scale=0.25)))
+    net.initialize(mx.init.One())
+    net.hybridize(hybrid)
+    trainer = gluon.Trainer(net.collect_params(), "sgd", {"learning_rate": 1})
+    amp.init_trainer(trainer)
+    for scale in (64, 8):
+        trainer._amp_loss_scaler._loss_scale = scale
+        with autograd.record(), amp.scale_loss(net(nd.ones((1, 1))), trainer) as scaled:
+            scaled.backward()
+        trainer.step(1)
+    assert dense.weight.data().asscalar() == 0.5
+
+
+def test_export_writes_the_casts_only_if_asked_to():
+    amp.init()
+    net, x = residual()
+    net(x)
+    plain, cast = (net.export(None, remove_amp_cast=remove)[0].tojson(False) for remove in (True, False))
+    assert "amp_cast" in cast and "amp_cast" not in plain
+
+
 def test_recurrent_layers_loops_and_executors():
     lstm, x = gluon.rnn.LSTM(3), nd.random.normal(shape=(4, 2, 3))
     lstm.initialize()
@@ -146,7 +181,9 @@ def test_recurrent_layers_loops_and_executors():
     assert lstm(x).dtype == np.float16
     assert_allclose(lstm(x).asnumpy(), exact, atol=1e-3)
     data = sym.var("data")
-    _, total = sym.contrib.foreach(lambda row, total: (row, sym.dot(total, row.reshape((1, 1)))), sym.dot(data, data), data)
+    _, total = sym.contrib.foreach(
+        lambda row, total: (row, sym.dot(total, row.reshape((1, 1)))), sym.dot(data, data), data
+    )
     [result] = total.bind(mx.cpu(), {"data": nd.full((1, 1), 2)}).forward()
     assert result.asscalar() == 8
 

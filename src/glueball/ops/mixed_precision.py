@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from glueball.core import primitives as p
-from glueball.core.dtypes import float16, float32
+from glueball.core.dtypes import float16, float32, is_float
 from glueball.core.errors import InvalidValue
 from glueball.core.tensor import Origin, Tensor, attributed_to
 from glueball.ops.context import Trace
@@ -48,6 +48,8 @@ class Policy:
         with attributed_to(Origin(operator.name, name)):
             for position in castable_inputs(operator, at, len(inputs), precision):
                 cast[position] = self._lowered(inputs[position]) if precision == "low" else p.widen(inputs[position])
+                if precision == "loss" and is_float(cast[position].dtype):
+                    cast[position] = p.with_gradient(cast[position], [cast[position]], _times_loss_scale)
             outputs, updates = operator.trace(trace, cast, at, name)
             if precision == "low" and self.target == "bfloat16":
                 outputs = list(map(self._lowered, outputs))
@@ -59,6 +61,16 @@ class Policy:
         return rounded_to_bfloat16(x) if x.dtype in (float16, float32) else x
 
 
+def _times_loss_scale(g: Tensor, out: Tensor, x: Tensor) -> tuple[Tensor]:
+    """A loss head ignores the gradient that arrives, and with it the scale, so that is read when backward runs."""
+    [scale] = p.host_call(_current_loss_scale, [], [((), g.dtype)])
+    return (g * scale,)
+
+
+def _current_loss_scale() -> float:
+    return process.loss_scale
+
+
 def castable_inputs(operator: Operator, at: Attributes, count: int, precision: Precision) -> list[int]:
     """Their positions. What an operator updates must stay the caller's own array."""
     kept = {*operator.mutated_inputs(at), *(operator.exact_inputs if precision == "low" else ())}
@@ -67,6 +79,7 @@ def castable_inputs(operator: Operator, at: Attributes, count: int, precision: P
 
 class _Process:
     policy: Policy | None = None  # set by `amp.init`, for every thread
+    loss_scale = 1.0  # within `amp.scale_loss`
 
 
 process = _Process()

@@ -6,11 +6,11 @@ from typing import Any, TypeVar, cast
 import numpy as np
 
 from glueball.backends import CPU, Device
-from glueball.core.dtypes import float64, int64
+from glueball.core.dtypes import float16, float32, float64, int64
 from glueball.core.errors import MXNetError
 from glueball.core.tensor import Tensor, placeholder
 from glueball.graph.lowering import Deferred
-from glueball.ops import Attributes, Operator
+from glueball.ops import OPERATORS, Attributes, Operator
 from glueball.ops.context import Trace
 from glueball.ops.mixed_precision import Policy, process, trace_mixed
 from glueball.ops.nn.shared_statistics import spans_devices
@@ -93,7 +93,25 @@ def invoke(
             extents = tuple(map(int, call.operator.measure(call.attributes, *[np.asarray(x._data) for x in inputs])))
             key += (extents,)
         program = _programs.fill(key, lambda: _program_for(call, inputs, device, extents))
+    if out is not None and process.policy and _differ_in_precision(out, getattr(program, "specs", ())):
+        return _cast_into(out, program, inputs, scalars, cls)
     return program(inputs, scalars, cls, out)
+
+
+def _differ_in_precision(out: Sequence[Array], specs: Sequence[Any]) -> bool:
+    pairs = [(target._spec, spec) for target, spec in zip(out, specs)]
+    return len(out) == len(specs) and any({a.dtype, b.dtype} == {float16, float32} for a, b in pairs)
+
+
+def _cast_into(out: Sequence[A], program: Program, inputs: Sequence[Array], scalars: Any, cls: type[A]) -> list[A]:
+    """Mixed precision chose the results' dtype, so a destination of the other one is not the caller's mistake."""
+
+    def cast(x: Array, like: Array, into: Sequence[A] | None) -> A:
+        return invoke(prepare(OPERATORS["Cast"], {"dtype": like._spec.dtype})[0], [x], (), cls, into)[0]
+
+    # The tape may keep an input that is about to be overwritten.
+    apart = [cast(x, x, None) if any(x._owner is target._owner for target in out) else x for x in inputs]
+    return [cast(result, target, [target]) for result, target in zip(program(apart, scalars, cls, None), out)]
 
 
 def invoke_pair(call: Call, a: Array, b: Array, cls: type[A]) -> A:

@@ -9,9 +9,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from glueball.core.dtypes import DType, halves_in_float32
+from glueball.core.dtypes import DType, float64, halves_in_float32, int8, int32, uint8
 from glueball.core.errors import require
 from glueball.core.extents import Shape, agree, agree_shapes, is_known, size_of
+from glueball.core.primitives.elementwise import CAST, cast
 from glueball.core.tensor import Primitive, Tensor
 
 Ints = tuple[int, ...]
@@ -161,3 +162,19 @@ def convolution_data_gradient(g: Tensor, weight: Tensor, window: Window, groups:
 
 def convolution_weight_gradient(x: Tensor, g: Tensor, window: Window, groups: int) -> Tensor:
     return CONVOLUTION_WEIGHT_GRADIENT.bind(x, g, window=window, groups=groups)
+
+
+def byte_convolution(x: Tensor, weight: Tensor, window: Window, groups: int = 1) -> Tensor:
+    """The int32 sums of bytes with int8 weights. float64 holds them exactly, and every device has a library for it."""
+    return cast(convolution(cast(x, float64), cast(weight, float64), window, groups), int32)
+
+
+def is_byte_convolution(node: Tensor) -> bool:
+    """Whether `byte_convolution` gave this, for those who have a faster way."""
+    if node.primitive is not CAST or node.dtype != int32:
+        return False
+    [sums] = node.inputs
+    if sums.primitive is not CONVOLUTION or sums.dtype != float64:
+        return False
+    sources = [x.inputs[0].dtype for x in sums.inputs if x.primitive is CAST and x.size != 0]
+    return sources in ([uint8, int8], [int8, int8])

@@ -4,20 +4,16 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from glueball.core import primitives as p
-from glueball.core.dtypes import float32, float64, int8, int32
+from glueball.core.dtypes import float32, int8, int32
 from glueball.core.errors import require
 from glueball.core.extents import Shape, agree_shapes, size_of
+from glueball.core.primitives.convolution import byte_convolution
 from glueball.core.tensor import Tensor
 from glueball.ops.attributes import Ints
 from glueball.ops.nn import convolution, dense
 from glueball.ops.nn.convolution import Layout, Tuning, add_channel_bias, channels_first, in_layout, window_of
 from glueball.ops.quantized.ranges import WITH_RANGE, Quantized, given, rounded
 from glueball.ops.record import operator
-
-
-def exact_convolution(data: Tensor, weight: Tensor, window: p.Window, groups: int) -> Tensor:
-    """float64 holds every such sum, and each device has a library for it. The CPU has a routine for the whole."""
-    return p.cast(p.convolution(p.cast(data, float64), p.cast(weight, float64), window, groups), int32)
 
 
 def _input_names(at: Any) -> list[str]:
@@ -64,7 +60,7 @@ def quantized_convolution(
     data, weight, bias, reach = _operands(inputs)
     data, weight = channels_first(data, layout), channels_first(weight, layout)
     agree_shapes(weight.shape[:1], (num_filter,), "the weight must hold num_filter filters")
-    sums = exact_convolution(data, weight, window_of(kernel, stride, dilate, pad), num_group)
+    sums = byte_convolution(data, weight, window_of(kernel, stride, dilate, pad), num_group)
     return Quantized(in_layout(add_channel_bias(sums, bias), layout), -reach, reach).outputs
 
 
@@ -79,5 +75,5 @@ def quantized_fully_connected(
     features = size_of(data.shape[len(leading) :])
     agree_shapes(weight.shape, (num_hidden, features), "the weight must be (num_hidden, input features)")
     rows, filters = p.reshape(data, (size_of(leading), features, 1)), p.expand_dims(weight, 2)
-    sums = add_channel_bias(exact_convolution(rows, filters, window_of((1,), (), (), ()), 1), bias)
+    sums = add_channel_bias(byte_convolution(rows, filters, window_of((1,), (), (), ()), 1), bias)
     return Quantized(p.reshape(sums, (*leading, num_hidden)), -reach, reach).outputs

@@ -8,6 +8,7 @@ from glueball.graph.node import post_order
 from glueball.ops.mixed_precision import Policy
 from glueball.runtime.state import state
 from mxnet import ndarray
+from mxnet._frontend.device_keyword import takes_device
 from mxnet.contrib._models import Arrays, Names, block_of, model_of, names_in, require_nodes
 from mxnet.contrib.amp._classes import Conditions, policy_for
 from mxnet.symbol import Symbol
@@ -64,6 +65,7 @@ def convert_model(
     return graph, {name: cast[name] for name in arg_params}, {name: cast[name] for name in aux_params}
 
 
+@takes_device
 def convert_hybrid_block(
     block: Any,
     target_dtype: Any = "float16",

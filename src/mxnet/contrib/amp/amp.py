@@ -21,10 +21,12 @@ def init(
     target_precision_ops: Names = None,
     conditional_fp32_ops: Conditions = None,
     fp32_ops: Names = None,
+    layout_optimization: bool = False,
 ) -> None:
     """Turn mixed precision on for the rest of the process. Call it before a network first runs.
 
-    The three lists of operators override those operators' own classes.
+    The three lists of operators override those operators' own classes. `layout_optimization` is a hint that
+    is not needed: the compiler always chooses the layouts.
     """
     global _amp_initialized
     policy = policy_for(target_dtype, target_precision_ops, fp32_ops, conditional_fp32_ops)
@@ -67,7 +69,11 @@ def scale_loss(loss: Any, optimizer_or_trainer: Any) -> Iterator[Any]:
 
     with autograd.record(autograd.is_training()):
         result = list(map(scaled, loss)) if isinstance(loss, (list, tuple)) else scaled(loss)
-    yield result
+    outer, process.loss_scale = process.loss_scale, scale
+    try:
+        yield result
+    finally:
+        process.loss_scale = outer
 
 
 def unscale(optimizer_or_trainer: Any) -> None:

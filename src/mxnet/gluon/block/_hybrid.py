@@ -5,7 +5,9 @@ import os
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
+from glueball.graph.casting import with_casts
 from glueball.graph.node import Entry, Node, variables
+from glueball.ops.mixed_precision import process
 from glueball.runtime.compiled_graph import CompiledGraph
 from glueball.runtime.state import state
 from mxnet import ndarray, symbol
@@ -270,6 +272,8 @@ class HybridBlock(Block):
         If `path` is None, nothing is written, and the Symbol and the dictionary of arrays are returned.
         """
         _, graph, arrays = self._traces.optimized.for_export(self, self._trace_for_export()).exported()
+        if process.policy and not remove_amp_cast:  # `amp.init` casts as a graph runs, so the graph has no casts yet
+            graph = type(graph)(with_casts(graph._heads, process.policy, state.mode, {})[0])
         if path is None:
             return graph, arrays
         graph_file, arrays_file = f"{os.fspath(path)}-symbol.json", f"{os.fspath(path)}-{epoch:04d}.params"

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 
 from glueball.core import primitives as p
-from glueball.core.dtypes import float32, is_float
+from glueball.core.dtypes import float32, int32, is_float, uint8
 from glueball.core.extents import Shape, size_of
 from glueball.core.graph import ancestors
-from glueball.core.primitives.convolution import CONVOLUTION, CONVOLUTION_DATA_GRADIENT
+from glueball.core.primitives.convolution import CONVOLUTION, CONVOLUTION_DATA_GRADIENT, is_byte_convolution
 from glueball.core.primitives.pooling import SUM_POOL
 from glueball.core.tensor import Primitive, Tensor
-from glueball.formats.onnx.export.native import LAYER_RULES, PRIMITIVE_RULES, native
+from glueball.formats.onnx.export.native import LAYER_RULES, OPERATOR_RULES, PRIMITIVE_RULES, native
 from glueball.ops.nn.convolution import channels_first, in_layout
 
 
@@ -48,6 +48,26 @@ def _with_bias(at: Any, outputs: list[Tensor], *inputs: Tensor) -> Tensor:
     """The body has worked out the geometry; only the bias moves into the node."""
     core = _core(outputs, inputs, CONVOLUTION, CONVOLUTION_DATA_GRADIENT)
     return in_layout(PRIMITIVE_RULES[core.primitive.name](core, *core.inputs, *inputs[2:], **core.params), at.layout)
+
+
+def _integer_convolution(sums: Tensor) -> Tensor:
+    """Both factors are shifted to uint8, the form that runtimes have and that does not saturate."""
+    factors, window = [x.inputs[0] for x in sums.inputs], sums.params["window"]
+    zeros = [p.constant(128 * (x.dtype != uint8), uint8) for x in factors]
+    shifted = [x if x.dtype == uint8 else p.cast(p.cast(x, int32) + 128, uint8) for x in factors]
+    options = {"dilations": window.dilation, "group": sums.params["groups"], **_geometry(window)}
+    return native("ConvInteger", [*shifted, *zeros], (sums.shape, int32), **options)
+
+
+@OPERATOR_RULES.add("_contrib_quantized_conv", "_contrib_quantized_fully_connected")
+def _quantized_product(at: Any, outputs: list[Tensor], *inputs: Tensor) -> list[Tensor]:
+    new: dict[Tensor, Tensor] = {}
+    for node in ancestors(outputs, inputs):
+        if node not in inputs and is_byte_convolution(node):
+            new[node] = _integer_convolution(node.inputs[0])
+        elif node not in inputs and any(source in new for source in node.inputs):
+            new[node] = node.with_inputs([new.get(source, source) for source in node.inputs])
+    return [new.get(output, output) for output in outputs]
 
 
 def _is_plain(x: Tensor, window: p.Window) -> bool:

@@ -10,7 +10,7 @@ from glueball.core import primitives as p
 from glueball.core.dtypes import float32, float64, int8, int32, uint8
 from glueball.core.extents import size_of
 from glueball.core.graph import Graph
-from glueball.core.primitives.convolution import CONVOLUTION, Window
+from glueball.core.primitives.convolution import Window, is_byte_convolution
 from glueball.core.primitives.elementwise import CAST
 from glueball.core.tensor import Tensor
 
@@ -18,7 +18,7 @@ EXACT_FLOAT32_DEPTH = 2**24 // (255 * 128)
 
 
 def assign_byte_products(graph: Graph, stable: Sequence[int]) -> Graph:
-    found = set(filter(_is_byte_product, graph.nodes))
+    found = set(filter(is_byte_convolution, graph.nodes))
     if not found:
         return graph
     fixed = fixed_tensors(graph, stable)
@@ -30,16 +30,6 @@ def assign_byte_products(graph: Graph, stable: Sequence[int]) -> Graph:
         return _grouped(x, weight, node.inputs[0].inputs[1] in fixed, **inputs[0].params)
 
     return graph.rewrite(rule)
-
-
-def _is_byte_product(node: Tensor) -> bool:
-    if node.primitive is not CAST or node.dtype != int32:
-        return False
-    [sums] = node.inputs
-    if sums.primitive is not CONVOLUTION or sums.dtype != float64:
-        return False
-    sources = [x.inputs[0].dtype for x in sums.inputs if x.primitive is CAST and x.size]
-    return sources in ([uint8, int8], [int8, int8])
 
 
 def _grouped(x: Tensor, weight: Tensor, is_fixed: bool, window: Window, groups: int) -> Tensor:
