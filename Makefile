@@ -19,10 +19,11 @@ run: .venv/examples.installed
 test: .venv/dev.installed
 	$(PYTEST)
 
-# The suite again: everything compiled, and everything interpreted.
+# The suite again: everything compiled, and everything interpreted. These choose their routes, or test no arithmetic.
+ROUTELESS := operators/test_records.py compiler test_example.py gluon/test_lenet.py gluon/test_memory.py distributed cli onnx
 test-routes: .venv/dev.installed
-	GLUEBALL_COMPILE=always $(PYTEST) --ignore tests/operators/test_records.py --ignore tests/compiler --ignore tests/test_example.py
-	GLUEBALL_COMPILE=never $(PYTEST) --ignore tests/operators/test_records.py --ignore tests/compiler --ignore tests/test_example.py
+	GLUEBALL_COMPILE=always $(PYTEST) $(ROUTELESS:%=--ignore tests/%)
+	GLUEBALL_COMPILE=never $(PYTEST) $(ROUTELESS:%=--ignore tests/%)
 
 # The CUDA back end: on a GPU if there is one, and else compiled by NVRTC and run on the host, which needs g++.
 test-cuda: .venv/dev.installed .venv/$(CUDA).installed

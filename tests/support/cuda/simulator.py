@@ -10,6 +10,7 @@ from types import SimpleNamespace
 
 import numpy as np
 from cupy.cuda import driver, runtime
+from cupy.cuda import nvrtc as cupy_nvrtc
 
 from glueball import backends
 from glueball.backends.cuda import memory, plain
@@ -54,6 +55,8 @@ class Simulator:
                     patch.setattr(module, name, method)
         patch.setattr(backends, "survey", lambda: (2, "two are simulated"))
         patch.setattr(nvrtc, "compile_source", self.put_aside)
+        if cupy_nvrtc.getVersion() >= (12, 9):  # half the time, and this code never runs
+            patch.setattr(nvrtc, "OPTIONS", (*nvrtc.OPTIONS, "--Ofast-compile=max"))
         patch.setattr(nvrtc, "disk_cache", SimpleNamespace(load=lambda key: None, store=lambda key, code: None))
         patch.setattr(cublas, "load", lambda name, signatures: self.blas(signatures))
         patch.setattr(plain, "FEWEST_ELEMENTS", float("inf"))
