@@ -106,7 +106,7 @@ def test_cudnn_itself_accepts_our_descriptions(rank, dtype):
         p.convolution_weight_gradient(x, y, window, 2),
     )
     for node in forms:
-        problem = cudnn.Problem.of(node, True)
+        problem = cudnn.Problem.of(node)
         assert cudnn.operation(problem).handle
         with pytest.raises(cudnn_api.CudnnError):
             cudnn.operation(problem._replace(shapes=(*problem.shapes[:2], (3, *problem.shapes[2][1:]))))

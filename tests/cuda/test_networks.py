@@ -222,3 +222,16 @@ def test_a_sparse_embedding_trains(rows):
         return [table.weight.data(), nd.dot(nd.array([[0, 2], [1, 0]]).tostype("csr"), loss[:2])]
 
     check(compute)
+
+
+def test_networks_in_mixed_precision_and_in_int8():
+    def compute():
+        net, x = small_network(), nd.array(normal(4, 3, 8, 8))
+        net.hybridize()
+        net(x)
+        batches = gluon.data.DataLoader(gluon.data.ArrayDataset(normal(4, 3, 8, 8)), 4)
+        options = {"calib_data": batches, "calib_mode": "naive", "ctx": mx.current_context()}
+        quantized = mx.contrib.quantization.quantize_net(net, **options)
+        return [quantized(x), mx.contrib.amp.convert_hybrid_block(net)(x)]
+
+    check(compute, "float16")

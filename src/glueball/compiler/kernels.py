@@ -1,6 +1,6 @@
 """Lowers a cluster of fused nodes to the loop IR."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 
 from glueball.compiler.cost import element_cost
@@ -118,37 +118,6 @@ def scatter_launch(
     args = builder.load(updates), builder.load(indices)
     builder.emit(Op("scatter", NAME_OF[result.dtype], args, operand=builder.operand(_indexed(result, axis))))
     return replace(builder.finish(origin), work=0, in_place=False)
-
-
-def transform_launch(
-    sources: Sequence[Sequence[View]],
-    results: Sequence[Sequence[View]],
-    matrix: Sequence[Sequence[float]],
-    factors: Mapping[float, View],
-    tiling: Tiling,
-    origin: Origin | None,
-) -> KernelLaunch:
-    """`results = matrix @ sources @ matrix.T`, element by element. `factors` holds the matrix's numbers."""
-    model = results[0][0]
-    builder = _Builder(Domain(model.shape, row_major(len(model.shape)), tiling), lambda _: model)
-    dtype = NAME_OF[model.dtype]
-
-    def combined(row: Sequence[float], values: Sequence[int]) -> int:
-        (factor, total), *others = sorted((term for term in zip(row, values) if term[0]), key=lambda term: term[0] != 1)
-        if factor != 1:
-            total = builder.emit(Op("multiply", dtype, (total, builder.load(factors[factor]))))
-        for factor, value in others:
-            total = builder.emit(Op("multiply_add", dtype, (value, builder.load(factors[factor]), total)))
-        return total
-
-    halfway = []
-    for line in sources:
-        loaded = [builder.load(view) for view in line]
-        halfway.append([combined(row, loaded) for row in matrix])
-    for column, views in zip(zip(*halfway), zip(*results)):
-        for row, view in zip(matrix, views):
-            builder.store(view, combined(row, column))
-    return replace(builder.finish(origin), in_place=False)
 
 
 def copy_launch(source: View, destination: View, order: Order, tiling: Tiling, origin: Origin | None) -> KernelLaunch:

@@ -15,7 +15,6 @@ from glueball.compiler.strides import (
     Order,
     Strides,
     broadcast_strides,
-    channels_last,
     dense_strides,
     normalized,
     order_of,
@@ -24,7 +23,6 @@ from glueball.compiler.strides import (
     through_view,
 )
 from glueball.compiler.target import Target
-from glueball.compiler.winograd import TO_TILES
 from glueball.core.graph import Graph
 from glueball.core.primitives.elementwise import Elementwise
 from glueball.core.primitives.movement import CONCATENATE, OVERWRITE
@@ -117,7 +115,7 @@ class Layout:
         if node.kind in (Kind.ELEMENTWISE, Kind.REDUCTION) or node.primitive in (CONCATENATE, OVERWRITE):
             order = self._followed(node, inputs)
             return self._store(node, row_major(node.ndim) if old in self._row_major else order, order)
-        return self._store(node, (channels_last if node.primitive is TO_TILES else row_major)(node.ndim))
+        return self._store(node, row_major(node.ndim))
 
     def _place_view(self, old: Tensor, source: Tensor) -> Tensor:
         found = through_view(old, *self.places[source][1:]) if old.size else (0, (0,) * old.ndim)

@@ -38,7 +38,6 @@ class Op(NamedTuple):
     """One value or effect. `args` index earlier ops.
 
     `code` is an element-wise primitive's name, or one of:
-    - multiply_add(a, b, c): a * b + c, in one rounding where the processor can;
     - cast with a `combiner`: it only feeds such a reduction, so a few neighbours may be combined before the cast;
     - load, store(value): the operand's current element;
     - gather(index): the element `index` times the operand's `step` further on, if the index is below its `bound`;

@@ -5,12 +5,11 @@ from collections.abc import Callable, Collection, Sequence
 
 from glueball.compiler.epilogue import epilogue_of
 from glueball.compiler.fusion import Cluster
-from glueball.compiler.kernels import copy_launch, kernel_launches, scatter_launch, transform_launch
+from glueball.compiler.kernels import copy_launch, kernel_launches, scatter_launch
 from glueball.compiler.plan import Buffer, HostLaunch, Launch, LibraryLaunch, Step, View
 from glueball.compiler.storage import Storage
-from glueball.compiler.strides import normalized, reshaped_strides, through_region
+from glueball.compiler.strides import through_region
 from glueball.compiler.target import Target
-from glueball.compiler.winograd import TO_POINTS, TO_TILES
 from glueball.core.dtypes import boolean, float16, uint8
 from glueball.core.primitives.indexing import SCATTER_ADD, SCATTER_ROWS
 from glueball.core.primitives.movement import CONCATENATE, OVERWRITE
@@ -86,36 +85,11 @@ def _scatter(node: Tensor, storage: Storage) -> list[Launch]:
     return [clear, scatter_launch(updates, indices, result, node.params.get("axis", 0), storage.tiling, node.origin)]
 
 
-def _transform_tiles(node: Tensor, storage: Storage) -> list[Launch]:
-    """Loops over (batch, grid, channels), with one operand for each element of a tile and for each point."""
-    matrix, step, grid = node.params["matrix"], node.params["step"], node.params["grid"]
-    to_points = node.primitive is TO_POINTS
-    image, points = map(storage.view, (node.inputs[0], node) if to_points else (node, node.inputs[0]))
-    shape, (sample, channel, down, across) = (image.shape[0], *grid, image.shape[1]), image.strides
-    image = image._replace(shape=shape, strides=normalized(shape, (sample, down * step, across * step, channel)))
-    per_point = points.strides[0]
-    points = points._replace(shape=shape, strides=reshaped_strides(points.shape[1:], points.strides[1:], shape) or ())
-
-    def square(corner: View, side: int, down: int, across: int) -> list[list[View]]:
-        offsets = [[corner.offset + i * down + j * across for j in range(side)] for i in range(side)]
-        return [[corner._replace(offset=offset) for offset in line] for line in offsets]
-
-    wide, high = len(matrix[0]), len(matrix)
-    if to_points:
-        sources, results = square(image, wide, down, across), square(points, high, high * per_point, per_point)
-    else:
-        sources, results = square(points, wide, wide * per_point, per_point), square(image, high, down, across)
-    factors = {value: storage.number(value, node.dtype) for row in matrix for value in row}
-    return [transform_launch(sources, results, matrix, factors, storage.tiling, node.origin)]
-
-
 _GENERATED: dict[Primitive, Callable[[Tensor, Storage], list[Launch]]] = {
     CONCATENATE: _concatenate,
     OVERWRITE: _overwrite,
     SCATTER_ADD: _scatter,
     SCATTER_ROWS: _scatter,
-    TO_POINTS: _transform_tiles,
-    TO_TILES: _transform_tiles,
 }
 
 

@@ -32,7 +32,7 @@ inline float __int_as_float(int bits) { return __builtin_bit_cast(float, bits); 
 FUNCTION(sqrt) FUNCTION(exp) FUNCTION(expm1) FUNCTION(log) FUNCTION(log1p) FUNCTION(log2) FUNCTION(log10) FUNCTION(cbrt)
 FUNCTION(tanh) FUNCTION(erf) FUNCTION(lgamma) FUNCTION(tgamma) FUNCTION(sin) FUNCTION(cos) FUNCTION(tan) FUNCTION(asin)
 FUNCTION(acos) FUNCTION(atan2) FUNCTION(floor) FUNCTION(ceil) FUNCTION(trunc) FUNCTION(rint) FUNCTION(fabs) FUNCTION(fmod)
-FUNCTION(pow) FUNCTION(fma)
+FUNCTION(pow)
 
 template <class Parameter> Parameter parameter_of(void (*)(Parameter));
 #define ENTRY \

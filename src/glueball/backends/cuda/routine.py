@@ -100,9 +100,7 @@ class Routine:
             return cublas.product_command(launch, target.gpu, target.settings.tf32)
         if launch.node.primitive not in CONVOLUTIONS:
             return window_command(launch, placement)
-        command, size = cudnn.convolution_command(
-            launch, placement, target.last, target.settings, (ARENA, self._scratch)
-        )
+        command, size = cudnn.convolution_command(launch, placement, target.settings, (ARENA, self._scratch))
         self.total_size = max(self.total_size, self._scratch + size)
         return command
 

@@ -81,7 +81,6 @@ _FLOAT: dict[str, Rule] = _ANY | {
     "add": _binary("fadd"),
     "subtract": _binary("fsub"),
     "multiply": _binary("fmul"),
-    "multiply_add": _intrinsic("fmuladd"),
     "divide": _binary("fdiv"),
     "modulo": lambda e, a, b: _with_divisor_sign(e, libm(e, "fmod", a, b), b, "olt", "one", "fadd"),
     "maximum": _float_extreme("ogt"),

@@ -14,12 +14,12 @@ from glueball.backends.cpu.routines.product import Multiplication, elements_in_p
 from glueball.backends.cpu.routines.routine import SHARES_PER_THREAD, Routine, splitting_off_residual
 from glueball.backends.cpu.routines.tables import ALIGNMENT, parts_of, region, rounded_up, staggered
 from glueball.backends.cpu.routines.winograd_code import Transform
+from glueball.backends.cpu.routines.winograd_matrices import POINTS
 from glueball.backends.cpu.routines.winograd_transforms import Tiles, Transforms
 from glueball.backends.cpu.routines.writer import FLOAT, host_registers
 from glueball.compiler.epilogue import Epilogue, epilogue_of
 from glueball.compiler.plan import Buffer, LibraryLaunch, View
 from glueball.compiler.strides import Order, Strides, channels_last, dense_strides, row_major
-from glueball.compiler.winograd import POINTS
 from glueball.core.dtypes import float32
 from glueball.core.extents import size_of
 from glueball.core.primitives.convolution import CONVOLUTION_DATA_GRADIENT, CONVOLUTION_WEIGHT_GRADIENT, Ints

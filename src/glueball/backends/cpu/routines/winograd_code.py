@@ -13,8 +13,8 @@ import numpy as np
 from glueball.backends.cpu.llvm.emitter import Value
 from glueball.backends.cpu.routines.packing_code import GROUP, read_transposed, write_transposed
 from glueball.backends.cpu.routines.product_code import panel_width
+from glueball.backends.cpu.routines.winograd_matrices import POINTS, transforms
 from glueball.backends.cpu.routines.writer import FLOAT, Function, Registers, Word
-from glueball.compiler.winograd import POINTS, transforms
 
 FILTER_ROWS = 64  # in one unit of work
 ROWS_AHEAD = 8  # of the one that is transformed, for fetching

@@ -38,7 +38,6 @@ _FLOAT = _NUMBER | {
     "add": "{0} + {1}",
     "subtract": "{0} - {1}",
     "multiply": "{0} * {1}",
-    "multiply_add": "fma({0}, {1}, {2})",
     "divide": "{0} / {1}",
     "modulo": "with_divisor_sign(fmod({0}, {1}), {1})",
     "power": "{1} == 2 ? {0} * {0} : pow({0}, {1})",  # an imperative `x ** 2` has its exponent as data

@@ -1,5 +1,5 @@
-// Pooling, and the patches of a convolution. A thread makes WIDTH channels of one position of the dense result, and
-// only reads, so no sum depends on the order of threads. The constants that come before this text choose the kernel.
+// Pooling, and the patches of a convolution. A thread makes WIDTH channels of one position of the channels-last result,
+// and only reads, so no sum depends on the order of threads. The constants before this text choose the kernel.
 
 struct Job {
   const First* first;
@@ -31,13 +31,12 @@ INLINE bool meets(const Job& job, const Index* from, int32 tap, Index* found) {
 }
 
 extern "C" __global__ void kernel(const __grid_constant__ Job job) {
-  Index thread = Index(blockIdx.x) * Index(blockDim.x) + Index(threadIdx.x), rest = thread, here[3], there[3], channel;
+  Index thread = Index(blockIdx.x) * Index(blockDim.x) + Index(threadIdx.x), rest = thread, here[3], there[3];
   if (thread >= job.count) return;
-  if (CHANNELS_LAST) channel = peel(rest, job.extents[1]) * WIDTH;
+  Index channel = peel(rest, job.extents[1]) * WIDTH;
   here[2] = peel(rest, job.extents[4]);
   here[1] = RANK > 1 ? peel(rest, job.extents[3]) : 0;
   here[0] = RANK > 2 ? peel(rest, job.extents[2]) : 0;
-  if (!CHANNELS_LAST) channel = peel(rest, job.extents[1]) * WIDTH;
 
   Pack<Result, WIDTH> result;
 #ifdef UNFOLD

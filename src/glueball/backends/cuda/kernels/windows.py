@@ -8,7 +8,6 @@ from glueball.backends.cuda.kernels.job import ALIGNMENT, LARGEST_SMALL_INDEX, T
 from glueball.backends.cuda.kernels.launch import Command, Placement, launcher, padded, spot_of
 from glueball.backends.cuda.kernels.nvrtc import functions_for
 from glueball.compiler.plan import LibraryLaunch
-from glueball.compiler.strides import channels_last, dense_strides
 from glueball.core.dtypes import NAME_OF, DType, int8, int32, is_float
 from glueball.core.extents import Shape, size_of
 from glueball.core.primitives.convolution import Window
@@ -64,13 +63,12 @@ def _width(launch: LibraryLaunch, placement: Placement, channels: int) -> int:
     return width
 
 
-def _source(node: Tensor, width: int, is_channels_last: bool, index: str) -> str:
+def _source(node: Tensor, width: int, index: str) -> str:
     window, first = node.params["window"], node.inputs[0].dtype
     constants: dict[str, object] = {
         node.primitive.name.upper(): 1,
         "WIDTH": width,
         "RANK": len(window.kernel),
-        "CHANNELS_LAST": int(is_channels_last),
         "SPREADS": int(node.primitive in _SPREADING),
         "LOWEST": _lowest(first),
         "START": {MAX_POOL: "LOWEST", POOL_WINNERS: -1}.get(node.primitive, 0),
@@ -88,7 +86,6 @@ def _source(node: Tensor, width: int, is_channels_last: bool, index: str) -> str
 def window_command(launch: LibraryLaunch, placement: Placement) -> Command:
     node, result, reads = launch.node, launch.writes[0], (launch.reads[0], launch.reads[-1])
     channels = min(node.shape[1], node.inputs[0].shape[1])
-    is_channels_last = result.strides == dense_strides(node.shape, channels_last(node.ndim))
     width = _width(launch, placement, channels)
     reach = max(sum(extent * abs(stride) for extent, stride in zip(x.shape, x.strides)) for x in (*reads, result))
     index = "int32" if reach < LARGEST_SMALL_INDEX else "int64"
@@ -98,6 +95,6 @@ def window_command(launch: LibraryLaunch, placement: Placement) -> Command:
     numbers += _spatial(reads[1].shape[2:], 1)
     for view in reads:
         numbers += (*view.strides[:2], *_spatial(view.strides[2:], 0))
-    [function] = functions_for(placement.gpu, [_source(node, width, is_channels_last, index)])
+    [function] = functions_for(placement.gpu, [_source(node, width, index)])
     spots = dict(enumerate(map(spot_of, (*reads, result))))
     return launcher(function, -(-count // THREADS), (THREADS, 1), bytes(8 * len(spots)) + padded(numbers, index), spots)

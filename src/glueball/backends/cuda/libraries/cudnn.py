@@ -15,7 +15,7 @@ from glueball.backends.cuda.libraries.cudnn_api import Attribute, CudnnError, De
 from glueball.backends.cuda.memory import pool_of
 from glueball.backends.cuda.settings import Settings
 from glueball.compiler.plan import LibraryLaunch
-from glueball.compiler.strides import channels_last, row_major
+from glueball.compiler.strides import channels_last
 from glueball.core.dtypes import DType, float16, float32, float64
 from glueball.core.errors import MXNetError
 from glueball.core.extents import size_of
@@ -51,14 +51,13 @@ _FORMS = {
 
 class Problem(NamedTuple):
     form: Primitive
-    shapes: tuple[Ints, ...]  # of the weight, the data and the result, all dense
+    shapes: tuple[Ints, ...]  # of the weight, the data and the result, all dense and channels-last
     window: Window
     dtype: DType
-    is_channels_last: bool
     alignment: int = ALIGNMENT
 
     @staticmethod
-    def of(node: Tensor, is_channels_last: bool) -> "Problem":
+    def of(node: Tensor) -> "Problem":
         shapes, window = (
             tuple((*node.inputs, node)[at].shape for at in _FORMS[node.primitive][2]),
             node.params["window"],
@@ -66,7 +65,7 @@ class Problem(NamedTuple):
         if len(window.kernel) == 1:  # cuDNN begins at two spatial axes
             shapes = tuple((*shape[:2], 1, shape[2]) for shape in shapes)
             window = Window(*((first, *rest) for first, rest in zip((1, 1, 1, 0, 0), window)))
-        return Problem(node.primitive, shapes, window, node.dtype, is_channels_last)
+        return Problem(node.primitive, shapes, window, node.dtype)
 
 
 class _Handle:
@@ -110,7 +109,7 @@ def _pack(pointers: tuple[int, ...]) -> Descriptor:
 
 
 def _tensor(problem: Problem, shape: Ints, identity: int) -> Descriptor:
-    order = (channels_last if problem.is_channels_last else row_major)(len(shape))
+    order = channels_last(len(shape))
     strides = [size_of(shape[inner] for inner in order[order.index(axis) + 1 :]) for axis in range(len(shape))]
     attributes: dict[int, tuple[object, ...]] = {
         Attribute.TENSOR_DATA_TYPE: (Type.DATA_TYPE, _TYPES[problem.dtype]),
@@ -216,20 +215,20 @@ def _engine_for(gpu: Gpu, problem: Problem, settings: Settings) -> _Engine | Non
         return _fastest(gpu, problem, engines) if len(engines) > 1 else next(iter(engines), None)
 
 
-def accepts(gpu: Gpu, node: Tensor, is_channels_last: bool, settings: Settings) -> bool:
+def accepts(gpu: Gpu, node: Tensor, settings: Settings) -> bool:
     if not settings.cudnn or node.dtype not in _TYPES or node.ndim > 5 or api.library() is None:
         return False
-    return _engine_for(gpu, Problem.of(node, is_channels_last), settings) is not None
+    return _engine_for(gpu, Problem.of(node), settings) is not None
 
 
 def convolution_command(
-    launch: LibraryLaunch, placement: Placement, is_channels_last: bool, settings: Settings, workspace: Spot
+    launch: LibraryLaunch, placement: Placement, settings: Settings, workspace: Spot
 ) -> tuple[Command, int]:
     """The command, and the bytes that it needs at `workspace`."""
     node = launch.node
     views = [(*launch.reads, launch.writes[0])[at] for at in _FORMS[node.primitive][2]]
     alignment = ALIGNMENT if all(map(placement.is_aligned, views)) else node.dtype.itemsize
-    engine = _engine_for(placement.gpu, Problem.of(node, is_channels_last)._replace(alignment=alignment), settings)
+    engine = _engine_for(placement.gpu, Problem.of(node)._replace(alignment=alignment), settings)
     if engine is None:
         raise MXNetError(f"cuDNN cannot convolve a view that starts off a {ALIGNMENT}-byte boundary; pass a copy")
     spots = [*map(spot_of, views), workspace]
