@@ -106,6 +106,8 @@ def test_batchify_by_field():
     assert (stacked.shape, [one.shape for one in appended], words) == ((2,), [(1, 1), (1, 2)], ["a", "b"])
     with pytest.raises(ValueError, match="4 functions, but a sample has 1 fields"):
         make([(1,)])
+    with pytest.raises(ValueError, match="uint8 cannot hold the padding -1"):
+        batchify.Pad(-1, dtype="uint8")([[1], []])
 
 
 @pytest.mark.parametrize("as_file", [False, True])
@@ -135,6 +137,17 @@ def test_random_gray_chooses_anew_in_each_call(around, array):
     results = [transform(red) for _ in range(20)]
     assert {type(one) for one in results} == {type(red)}
     assert_allclose(sorted({one.asnumpy()[0, 0, 1] for one in results}), [0, 29.89], rtol=1e-6)
+
+
+@pytest.mark.parametrize("hybridize", [False, True])
+@pytest.mark.parametrize(("kind", "corner"), [(transforms.RandomFlipLeftRight, 1), (transforms.RandomFlipTopBottom, 2)])
+def test_flips_take_a_probability(kind, corner, hybridize):
+    mx.random.seed(0)
+    image = nd.arange(4).reshape(2, 2, 1).astype("uint8")
+    for p, fewest, most in [(0, 0, 0), (0.9, 40, 49), (1, 50, 50)]:
+        flip = kind(p=p)
+        flip.hybridize(hybridize)
+        assert fewest <= [flip(image).asnumpy()[0, 0, 0] for _ in range(50)].count(corner) <= most
 
 
 def test_random_crops_reach_into_the_border():

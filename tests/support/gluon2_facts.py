@@ -156,15 +156,36 @@ def functions():
         "index_add": npx.index_add(x, places, values(4)),
         "index_update": npx.index_update(x, places[:, :2], values(2, 1)),
         "poisson": gluon.loss.PoissonNLLLoss()(x, np.abs(x)),
+        "divergence": gluon.loss.KLDivLoss(from_logits=False)(x, np.abs(x)),
+        "sdml": gluon.loss.SDMLLoss()(x, x * x),
+        "activations": [nn.Activation(name)(x * 4) for name in ("log_sigmoid", "mish")],
         "cosine": gluon.loss.CosineEmbeddingLoss()(x, x * x, np.array([1, -1, 1])),
         "padded": gluon.data.batchify.Pad(-1, round_to=2)([[1, 2, 3], [4]]),
         "defaults": [mx.__version__[:3], mx.is_np_array(), mx.is_np_shape(), str(np.array(onp.arange(2)).dtype)],
     }
 
 
+def arguments():
+    x, maps, kernel, pair = values(3, 4), values(1, 2, 4, 4), values(2, 2, 1, 1), values(2)
+    return {
+        "activation": npx.activation(x),
+        "batch_dot": npx.batch_dot(a=maps[0, :, :1], b=maps[0]),
+        "batch_norm": npx.batch_norm(x=x[:, :2], gamma=-pair, beta=pair, running_mean=pair, running_var=pair + 2),
+        "deconvolution": npx.deconvolution(maps[:, :, :1], kernel, pair, (1, 1), num_filter=2),
+        "fully_connected": npx.fully_connected(x=x, weight=x, num_hidden=3),
+        "group_norm": npx.group_norm(maps[:, :, :1] / 50, pair, pair),
+        "log_softmax": npx.log_softmax(x, 0, None, 2.0),
+        "one_hot": npx.one_hot(data=np.array([1, 0]), depth=2),
+        "pick": npx.pick(x, np.array([5, 1, 7]), 1, "wrap", True),
+        "pooling": npx.pooling(maps, (2, 2), (3, 3), (1, 1), "avg"),
+        "rnn": npx.rnn(maps[0], values(7), np.zeros((1, 4, 1)), None, None, "rnn_tanh", 1, 1),
+        "softmax": npx.softmax(x, np.array([1, 2, 3], dtype="int32"), 1, None, True),
+    }
+
+
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    topics = optimizers, saved_states, own_optimizer, metrics, blocks, functions
+    topics = optimizers, saved_states, own_optimizer, metrics, blocks, functions, arguments
     facts = {f"{topic.__name__}: {key}": plain(value) for topic in topics for key, value in topic().items()}
     with open(os.path.join(OUTPUT, "facts.json"), "w") as file:
         file.write("{\n" + ",\n".join(f"{json.dumps(key)}: {json.dumps(facts[key])}" for key in facts) + "\n}\n")

@@ -192,7 +192,7 @@ SoftmaxCELoss = SoftmaxCrossEntropyLoss
 class KLDivLoss(Loss):
     """The Kullback-Leibler divergence: each sample's sum of `label * (log(label) - pred)`, for log-probabilities.
 
-    Without `from_logits`, `pred` first goes through a log-softmax along `axis`.
+    Without `from_logits`, `pred` first goes through a log-softmax along `axis`. `MXNET_API=2` makes the sum a mean.
     """
 
     def __init__(
@@ -205,7 +205,7 @@ class KLDivLoss(Loss):
         F = flavoured(F, pred)
         log_predicted = pred if self._from_logits else F.log_softmax(pred, axis=self._axis)
         terms = _apply_weighting(F, _divergence(F, log_predicted, label), self._weight, sample_weight)
-        return F.sum(terms, axis=self._batch_axis, exclude=True)
+        return (F.mean if API_2 else F.sum)(terms, axis=self._batch_axis, exclude=True)
 
 
 class CTCLoss(Loss):
@@ -353,5 +353,5 @@ class SDMLLoss(Loss):
         partner = F.diag(F.ones_like(F.diag(distances)))
         others = F.broadcast_div(1 - partner, F.sum(1 - partner, axis=1, keepdims=True))
         target = partner * (1 - self.smoothing_parameter) + others * self.smoothing_parameter
-        loss = F.sum(_divergence(F, F.log_softmax(-distances, axis=1), target), axis=1)
+        loss = (F.mean if API_2 else F.sum)(_divergence(F, F.log_softmax(-distances, axis=1), target), axis=1)
         return _apply_weighting(F, loss, self._weight)

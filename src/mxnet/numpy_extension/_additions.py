@@ -35,12 +35,19 @@ def _masked(operator: str, data: Operand, mask: Operand, elsewhere: float, **att
     return np.where(mask, call(operator, scores, **attributes), np.full_like(data, elsewhere))
 
 
-def masked_softmax(data: Operand, mask: Operand, axis: int = -1, temperature: float = 1.0) -> Operand:
-    """The softmax of the elements where `mask`, which broadcasts, is true; 0 elsewhere."""
+def masked_softmax(
+    data: Operand, mask: Operand, axis: int = -1, temperature: float = 1.0, normalize: bool = True
+) -> Operand:
+    """The softmax of the elements where `mask`, which broadcasts, is true; 0 elsewhere.
+
+    `normalize=False` is a hint that the maximum need not be subtracted first, which does not change the result.
+    """
     return _masked("softmax", data, mask, 0, axis=axis, temperature=temperature)
 
 
-def masked_log_softmax(data: Operand, mask: Operand, axis: int = -1, temperature: float = 1.0) -> Operand:
+def masked_log_softmax(
+    data: Operand, mask: Operand, axis: int = -1, temperature: float = 1.0, normalize: bool = True
+) -> Operand:
     """The logarithm of `masked_softmax`."""
     return _masked("log_softmax", data, mask, -math.inf, axis=axis, temperature=temperature)
 

@@ -32,10 +32,16 @@ def _elu(x: Tensor, alpha: float) -> Tensor:
 
 
 @operator("Activation", "_npx_activation", same_shape=True, full_precision_if={"act_type": ("softrelu",)})
-def activation(data: Tensor, *, act_type: Literal["relu", "sigmoid", "softrelu", "softsign", "tanh"]) -> Tensor:
-    """The named function of each element. `softrelu` is log(1 + exp(x)), and `softsign` is x / (1 + |x|)."""
+def activation(
+    data: Tensor, *, act_type: Literal["relu", "sigmoid", "softrelu", "softsign", "tanh", "log_sigmoid", "mish"]
+) -> Tensor:
+    """The named function of each element. `softrelu` is log(1 + exp(x)), and `softsign` is x / (1 + |x|).
+
+    `log_sigmoid` and `mish`, which is x * tanh(softrelu(x)), are from MXNet 2.0.
+    """
     functions: dict[str, Any] = {
         "relu": p.relu, "sigmoid": p.sigmoid, "tanh": p.tanh, "softrelu": softplus, "softsign": softsign,
+        "log_sigmoid": lambda x: -softplus(-x), "mish": lambda x: x * p.tanh(softplus(x)),
     }  # fmt: skip
     return functions[act_type](data)
 

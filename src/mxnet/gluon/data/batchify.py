@@ -41,7 +41,10 @@ class Pad:
         longest = map(max, zip(*(sample.shape for sample in samples)))
         shape = [-(-extent // self._multiple) * self._multiple for extent in longest]
         dtype = np.result_type(*([sample for sample in samples if sample.size] or samples))  # [] would make floats
-        batch = np.full((len(samples), *shape), self._value, self._dtype or dtype)
+        dtype = np.dtype(self._dtype or dtype)
+        if dtype.kind in "biu" and np.array(self._value).astype(dtype) != self._value:
+            raise ValueError(f"{dtype} cannot hold the padding {self._value}; give Pad another dtype")
+        batch = np.full((len(samples), *shape), self._value, dtype)
         for index, sample in enumerate(samples):
             batch[index, ...][tuple(map(slice, sample.shape))] = sample
         return default_array(batch, dtype=batch.dtype)

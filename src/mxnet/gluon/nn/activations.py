@@ -12,7 +12,7 @@ _FIRST_SLOPE = initializer.Constant(0.25)
 
 
 class Activation(HybridBlock):
-    """One of the `Activation` operator's functions: "relu", "sigmoid", "softrelu", "softsign" or "tanh"."""
+    """One of the `Activation` operator's functions, such as "relu", "sigmoid", "softrelu" or "tanh"."""
 
     def __init__(self, activation: str, **kwargs: Any) -> None:
         self._act_type = activation  # the base class asks for `_alias`

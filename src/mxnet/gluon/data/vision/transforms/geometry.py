@@ -11,7 +11,7 @@ from mxnet import ndarray
 from mxnet.base import numeric_types
 from mxnet.gluon._flavour import flavoured
 from mxnet.gluon.block import Block, HybridBlock
-from mxnet.gluon.data.vision.transforms.pipeline import ImageOperator
+from mxnet.gluon.data.vision.transforms.pipeline import HybridRandomApply, ImageOperator
 from mxnet.image.rotation import as_batch, imrotate
 
 __all__ = [
@@ -33,18 +33,30 @@ _BILINEAR, _BICUBIC, _AREA, _BY_DIRECTION, _AT_RANDOM = 1, 2, 3, 9, 10
 _CROP_ATTEMPTS = 10
 
 
-class RandomFlipLeftRight(ImageOperator):
-    """Mirrors half of all images sideways."""
+class _RandomFlip(ImageOperator):
+    _biased: HybridRandomApply | None = None  # the random operators only toss a fair coin
 
-    def __init__(self) -> None:
-        super().__init__("random_flip_left_right")
+    def __init__(self, flip: str, p: float) -> None:
+        super().__init__(f"random_{flip}")
+        if p != 0.5:
+            self._biased = HybridRandomApply(ImageOperator(flip), p)
+
+    def hybrid_forward(self, F: Any, x: Any) -> Any:
+        return super().hybrid_forward(F, x) if self._biased is None else self._biased(x)
 
 
-class RandomFlipTopBottom(ImageOperator):
-    """Turns half of all images upside down, by mirroring."""
+class RandomFlipLeftRight(_RandomFlip):
+    """Mirrors an image sideways, with probability `p`."""
 
-    def __init__(self) -> None:
-        super().__init__("random_flip_top_bottom")
+    def __init__(self, p: float = 0.5) -> None:
+        super().__init__("flip_left_right", p)
+
+
+class RandomFlipTopBottom(_RandomFlip):
+    """Turns an image upside down by mirroring, with probability `p`."""
+
+    def __init__(self, p: float = 0.5) -> None:
+        super().__init__("flip_top_bottom", p)
 
 
 class Resize(ImageOperator):
