@@ -79,7 +79,7 @@ def _arithmetic(step: Step, shapes: Shapes) -> Layer:
 def _softmax(step: Step, shapes: Shapes) -> Layer:
     axis = step.attrs.get("axis", -1 if step.opset >= 13 else 1)
     is_one_axis = step.opset >= 13 or axis in (-1, len(shapes[0]) - 1)
-    return ("softmax" if step.op == "Softmax" else "log_softmax", {"axis": axis}) if is_one_axis else None
+    return ("softmax", {"axis": axis}) if is_one_axis else None
 
 
 LAYERS: dict[str, Callable[[Step, Shapes], Layer]] = {
@@ -90,7 +90,7 @@ LAYERS: dict[str, Callable[[Step, Shapes], Layer]] = {
     **dict.fromkeys(["GlobalMaxPool", "GlobalAveragePool"], _global_pooling),
     **dict.fromkeys(["Relu", "Sigmoid", "Tanh", "Softsign"], _activation),
     **dict.fromkeys(["Add", "Sub", "Mul", "Div"], _arithmetic),
-    **dict.fromkeys(["Softmax", "LogSoftmax"], _softmax),
+    "Softmax": _softmax,
     "LeakyRelu": lambda step, shapes: ("LeakyReLU", {"act_type": "leaky", "slope": step.attrs.get("alpha", 0.01)}),
     "Flatten": lambda step, shapes: ("Flatten", {}) if step.attrs.get("axis", 1) == 1 else None,
     "Concat": lambda step, shapes: ("Concat", {"dim": step.attrs.get("axis", 1), "num_args": len(shapes)}),

@@ -43,7 +43,7 @@ def _loop(limit: Value = None, condition: Value = None, *initial: Tensor, body: 
     return [*carries, *(_stacked(column, 0) for column in zip(*rows))]
 
 
-@rule("Scan")
+@rule("Scan", first_opset=9)
 def _scan(
     *inputs: Tensor,
     body: Subgraph,
@@ -52,10 +52,8 @@ def _scan(
     scan_input_directions: Any = None,
     scan_output_axes: Any = None,
     scan_output_directions: Any = None,
-    opset: int,
     outputs: int,
 ) -> list[Tensor]:
-    require(opset >= 9, "its form in opset 8 is not supported")
     count, zeros = len(inputs) - num_scan_inputs, [0] * (len(inputs) + outputs)
     carries, sequences = list(inputs[:count]), []
     for x, axis, backwards in zip(inputs[count:], scan_input_axes or zeros, scan_input_directions or zeros):

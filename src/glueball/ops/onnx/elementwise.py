@@ -121,6 +121,13 @@ def _cast_like(x: Tensor, target: Tensor, *, saturate: int = 1, round_mode: str 
     return p.cast(x, target.dtype)
 
 
+@rule("BitCast")
+def _bit_cast(x: Tensor, *, to: int) -> Tensor:
+    dtype = dtype_of(to)
+    require(dtype.itemsize == x.dtype.itemsize, f"{dtype} is not as wide as {x.dtype}")
+    return p.host_call(lambda array: array.view(dtype), [x], [(x.shape, dtype)])[0]
+
+
 @rule("Dropout", is_random=True)
 def _dropout(
     x: Tensor, ratio: Value = None, training_mode: Value = None, *, is_test: int = 1, seed: int = 0

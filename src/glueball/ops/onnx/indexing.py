@@ -84,6 +84,17 @@ def _scatter(x: Tensor, indices: Tensor, updates: Tensor, *, axis: int = 0, redu
     return _scattered(x, x.ndim, _flat(coordinates, x.shape), updates, reduction)
 
 
+@rule("TensorScatter")
+def _tensor_scatter(
+    cache: Tensor, update: Tensor, starts: Any = None, *, axis: int = -2, mode: Literal["linear", "circular"] = "linear"
+) -> Tensor:
+    axis = normalize_axis(axis, cache.ndim)
+    places = p.positions(update.shape, axis)
+    places = places if starts is None else places + p.reshape(starts, (starts.size, *[1] * (cache.ndim - 1)))
+    places = places % cache.shape[axis] if mode == "circular" else places
+    return _scatter(cache, p.broadcast_to(places, update.shape), update, axis=axis)
+
+
 @rule("OneHot")
 def _one_hot(indices: Tensor, depth: Value, values: Tensor, *, axis: int = -1) -> Tensor:
     axis, count = normalize_axis(axis, indices.ndim + 1), int(depth.item())

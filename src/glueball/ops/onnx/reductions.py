@@ -99,8 +99,18 @@ def _along_axis(name: str, formula: Callable[[Tensor, int], Tensor]) -> None:
         return p.reshape(formula(p.reshape(x, (*x.shape[:first], size_of(x.shape[first:]))), first), x.shape)
 
 
+def _log_softmax(x: Tensor, axis: int) -> Tensor:
+    """Unlike MXNet's, it keeps the digits of a result near 0: the largest term, 1, stays out of the sum."""
+    wide = p.widen(x)
+    shifted = wide - p.reduce_max(wide, axis, True)
+    is_largest = p.equal(shifted, 0)
+    others = _sum(p.where(is_largest, 0, p.exp(shifted)), (axis,)) + (_sum(p.cast(is_largest, wide.dtype), (axis,)) - 1)
+    result = p.with_gradient(shifted - p.log1p(others), [wide], lambda g, out, _: (g - p.exp(out) * _sum(g, (axis,)),))
+    return p.cast(result, x.dtype)
+
+
 _along_axis("Softmax", lambda x, axis: find_operator("softmax").body(x, axis=axis))
-_along_axis("LogSoftmax", lambda x, axis: find_operator("log_softmax").body(x, axis=axis))
+_along_axis("LogSoftmax", _log_softmax)
 _along_axis("Hardmax", lambda x, axis: p.cast(p.equal(p.argmax(x, axis, True), p.positions(x.shape, axis)), x.dtype))
 
 rule("MatMul")(lambda a, b: find_operator("_npi_matmul").body(a, b))

@@ -1,4 +1,4 @@
-"""Resize and GridSample."""
+"""Resize, RoiAlign and GridSample."""
 
 import itertools
 import math
@@ -11,6 +11,7 @@ from glueball.core.dtypes import float32, int64, is_float
 from glueball.core.extents import normalize_axes, size_of
 from glueball.core.tensor import Tensor
 from glueball.ops.onnx.rules import Value, ints, rule
+from glueball.ops.record import find_operator
 
 Mapping = Literal[
     "half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners", "asymmetric", "tf_crop_and_resize",
@@ -124,6 +125,30 @@ def _resize(
 def _upsample(x: Tensor, scales: Value, *, mode: Literal["nearest", "linear", "cubic"] = "nearest") -> Tensor:
     return _resize(
         x, None, scales, mode=mode, coordinate_transformation_mode="asymmetric", nearest_mode="floor", opset=11
+    )
+
+
+@rule("RoiAlign")
+def _roi_align(
+    x: Tensor,
+    regions: Tensor,
+    images: Tensor,
+    *,
+    coordinate_transformation_mode: Literal["half_pixel", "output_half_pixel"] = "half_pixel",
+    mode: Literal["avg"] = "avg",
+    output_height: int = 1,
+    output_width: int = 1,
+    sampling_ratio: int = 0,
+    spatial_scale: float = 1.0,
+    opset: int,
+) -> Tensor:
+    return find_operator("_contrib_ROIAlign").body(
+        x,
+        p.concatenate([p.expand_dims(p.cast(images, regions.dtype), 1), regions], 1),
+        pooled_size=(output_height, output_width),
+        spatial_scale=spatial_scale,
+        sample_ratio=sampling_ratio or -1,
+        aligned=opset >= 16 and coordinate_transformation_mode == "half_pixel",
     )
 
 

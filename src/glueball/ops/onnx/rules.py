@@ -31,6 +31,7 @@ class Rule:
     is_random: bool = False
     on_host: bool = False  # it takes and gives NumPy arrays, and the results' shapes depend on their values
     most_outputs: int | None = None
+    first_opset: int = 1
 
     @cached_property
     def signature(self) -> inspect.Signature:
@@ -44,6 +45,7 @@ class Rule:
         """The arguments of a call. What the rule does not know of is refused, so nothing is ignored."""
         parameters = self.signature.parameters
         require(self.most_outputs is None or outputs <= self.most_outputs, f"its output {outputs} is not supported")
+        require(opset >= self.first_opset, f"its form in opset {opset} is not supported")
         for name, value in attrs.items():
             require(name in parameters, f"its attribute {name!r} is not supported")
             if typing.get_origin(choices := parameters[name].annotation) is Literal:

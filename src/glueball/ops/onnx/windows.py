@@ -138,6 +138,19 @@ def _max_unpool(x: Tensor, indices: Tensor, output_shape: Value = None, **geomet
     return p.reshape(assign_rows(flat, p.reshape(x, (x.size, 1)), p.reshape(p.cast(indices, int64), (x.size,))), shape)
 
 
+@rule("Col2Im")
+def _col2im(
+    x: Tensor, image: Value, block: Value, *, strides: Sizes = None, dilations: Sizes = None, pads: Sizes = None
+) -> Tensor:
+    space, taps = tuple(ints(image)), size_of(ints(block))
+    window = _window(space, kernel_shape=ints(block), strides=strides, dilations=dilations, pads=pads)
+    # Each tap's filter is 1 at its own place in the block.
+    filters = p.constant(np.eye(taps).reshape(taps, 1, *window.kernel), x.dtype)
+    columns = p.reshape(x, (x.shape[0] * (x.shape[1] // taps), taps, *window.places(space)))
+    images = p.convolution_data_gradient(columns, filters, window, 1, space)
+    return p.reshape(images, (x.shape[0], x.shape[1] // taps, *space))
+
+
 @rule("AveragePool")
 @sliding
 def _average_pool(x: Tensor, *, ceil_mode: int = 0, count_include_pad: int = 0, **geometry: Any) -> Tensor:

@@ -1,4 +1,4 @@
-"""Runs ONNX's own node tests on the importer, at their own tolerances: `python node_tests.py [PATTERN]`."""
+"""Runs ONNX's own node tests on the importer, at their own tolerances: `python onnx_node_tests.py [PATTERN]`."""
 
 import collections
 import re

@@ -1,13 +1,14 @@
 """Imported models against ONNX Runtime."""
 
 import numpy as np
-import onnx
 import onnxruntime
 import pytest
-from onnx import numpy_helper, parser
 
 import glueball
 import mxnet as mx
+import onnx
+from onnx import numpy_helper, parser
+from support import onnx_node_tests as node_tests
 
 GENERATOR = np.random.default_rng(0)
 
@@ -108,14 +109,21 @@ MODELS = {
     "a shape that depends on data": (
         "(float[2,6] x) => (int64[?,2] y) { r = Relu(x) n = NonZero(r) y = Transpose(n) }",
     ),
+    "a log-softmax": ("(float[2,6] x) => (float[2,6] y) { r = Relu(x) y = LogSoftmax<axis=0>(r) }",),
+    "a spectrum": (
+        """(float[2,6] x) => (float[2,4,2] y) {
+        last = Constant<value_ints=[2]>() real = Unsqueeze(x, last) y = DFT<onesided=1>(real) }""",
+    ),
     "a function of ONNX's": ("(float[2,6] x) => (float[2,6] y) { y = Selu<alpha=2.0>(x) }",),
     "a function of the model's": (
         """(float[2,6] x) => (float[2,6] y) { h = local.Leak<by=0.5>(x) y = local.Leak<by=0.1>(h) }
-        <domain: "local", opset_import: ["": 17]> Leak<by>(a) => (b) { t = LeakyRelu<alpha: float = @by>(a) b = Neg(t) }""",
+        <domain: "local", opset_import: ["": 17]>
+        Leak<by>(a) => (b) { t = LeakyRelu<alpha: float = @by>(a) b = Neg(t) }""",
     ),
     "a branch on data": (
         """(float[2,6] x, bool c) => (float[2,6] y) {
-        y = If(c) <then_branch = a () => (float[2,6] t) { t = Neg(x) }, else_branch = b () => (float[2,6] e) { e = Abs(x) }> }""",
+        y = If(c) <then_branch = a () => (float[2,6] t) { t = Neg(x) },
+                   else_branch = b () => (float[2,6] e) { e = Abs(x) }> }""",
         np.array(False),
     ),
     "a loop that ends on data": (
@@ -199,6 +207,13 @@ def test_a_file_that_is_cut_short(classifier, length):
     classifier.write_bytes(classifier.read_bytes()[:length])
     with pytest.raises(mx.MXNetError, match="model.onnx: this is not an ONNX model"):
         mx.onnx.import_model(classifier)
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(1200)
+def test_onnxs_node_tests():
+    counts = node_tests.main(node_tests.collect())
+    assert counts["passed"] > 0.8 * counts.total() and counts["failed"] < 0.01 * counts.total()
 
 
 @pytest.mark.slow
