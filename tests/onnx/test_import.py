@@ -82,6 +82,12 @@ def test_an_imported_model_is_saved_loaded_and_exported_again(attention, tmp_pat
     )
 
 
+def test_a_shape_that_depends_on_data_is_not_exported_again(tmp_path):
+    path = save(tmp_path, "g (float[4] x) => (int64[1,?] y) { y = NonZero(x) }")
+    with pytest.raises(mx.MXNetError, match=r"_onnx_on_host \(node 'y'\) cannot be exported"):
+        mx.onnx.export_model(mx.onnx.import_model(path)[0], {}, [(4,)], "float32", tmp_path / "again.onnx")
+
+
 def test_a_program_as_the_first_release_stored_it():
     program = (
         '{"inputs":["x"],"steps":[["Constant",1,[],["s"],{"value":{"dtype":"int64","shape":[1],"data":"//////////8="}}],'

@@ -58,7 +58,7 @@ def inferred(checkpoint: Checkpoint, types: Mapping[str, tuple[Any, DType]]) -> 
 def _takes_gray(checkpoint: Checkpoint) -> bool:
     convolutions = (x for x in post_order(checkpoint.heads) if x.operator and x.operator.name == "Convolution")
     first = next(convolutions, None)
-    weight = first and checkpoint.arrays.get(first.inputs[1].node.name)
+    weight = checkpoint.arrays.get(first.inputs[1].node.name) if first else None
     return first is not None and weight is not None and weight.shape[1] * first.parsed.num_group == 1
 
 

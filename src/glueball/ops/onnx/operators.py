@@ -5,13 +5,13 @@ shape comes from, and works it out while it is traced. Each node is then a funct
 """
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
 from glueball.core import primitives as p
 from glueball.core.dtypes import BY_CODE, CODE_OF
-from glueball.core.errors import require
+from glueball.core.errors import MXNetError, require
 from glueball.core.extents import Dim, UnknownExtent
 from glueball.core.tensor import Tensor
 from glueball.ops import context
@@ -29,14 +29,19 @@ _HOLDS_A_PROGRAM: dict[str, Any] = {
 @operator("_onnx", **_HOLDS_A_PROGRAM)
 def onnx(*data: Tensor, program: str, dtype: DType | None = None) -> list[Tensor]:
     """A node of an imported ONNX model. `dtype` is that of its results, for inference without shapes."""
-    return [p.cast(x, dtype or x.dtype) for x in from_text(program)(data)]
+    return [p.cast(x, dtype or x.dtype) for x in from_text(program).trace(data)]
 
 
-def _unmeasured(program: str, rank: int | None, dtype: DType | None) -> list[Tensor]:
-    """What inference can tell of the results, having no values."""
+def _cannot_run(*_: np.ndarray) -> NoReturn:
+    raise MXNetError("a node whose shape depends on values was traced without them")
+
+
+def _unmeasured(data: Sequence[Tensor], program: str, rank: int | None, dtype: DType | None) -> list[Tensor]:
+    """What inference can tell of the results, having no values. It can be neither run nor exported."""
     if rank is None or dtype is None:
         raise UnknownExtent("a value")
-    return [p.full([Dim.named() for _ in range(rank)], 0, dtype) for _ in from_text(program).outputs]
+    types = [(tuple(Dim.named() for _ in range(rank)), dtype) for _ in from_text(program).outputs]
+    return p.host_call(_cannot_run, data, types)
 
 
 def _as_numbers(at: Any, *arrays: np.ndarray) -> list[int]:
@@ -53,7 +58,7 @@ def onnx_by_value(
     inputs = list(data)
     for position in by_value:
         if not isinstance(number := context.free_extent(), int):
-            return _unmeasured(program, rank, dtype)
+            return _unmeasured(data, program, rank, dtype)
         x = data[position]
         value = np.frombuffer(number.to_bytes(x.nbytes, "little"), x.dtype)
         inputs[position] = p.constant(value.reshape(x.shape), x.dtype)
@@ -79,6 +84,6 @@ def onnx_on_host(*data: Tensor, program: str, dtype: DType | None = None, rank: 
     for _ in parsed.outputs:
         code, axes = context.free_extent(), context.free_extent()
         if not (isinstance(code, int) and isinstance(axes, int)):
-            return _unmeasured(program, rank, dtype)
+            return _unmeasured(data, program, rank, dtype)
         types.append((tuple(context.free_extent() for _ in range(axes)), dtype or BY_CODE[code]))
     return p.host_call(lambda *arrays: _on_host(parsed, arrays), data, types)

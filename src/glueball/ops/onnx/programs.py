@@ -55,7 +55,7 @@ class Program(NamedTuple):
         read = (*(name for step in self.steps for name in step.reads), *self.outputs)
         return [name for name in dict.fromkeys(read) if name not in own]
 
-    def __call__(self, arguments: Sequence[Tensor], outer: Mapping[str, Tensor] | None = None) -> list[Tensor]:
+    def trace(self, arguments: Sequence[Tensor], outer: Mapping[str, Tensor] | None = None) -> list[Tensor]:
         require(len(arguments) == len(self.inputs), f"expected {len(self.inputs)} inputs, but got {len(arguments)}")
         scope = {**(outer or {}), **dict(zip(self.inputs, arguments))}
         for step in self.steps:
@@ -79,7 +79,7 @@ def _traced(step: Step, scope: Mapping[str, Tensor]) -> list[Tensor]:
     if step.rule.on_host:
         arrays = [None if x is None else value_of(x) for x in inputs]
         return [p.constant(x, x.dtype) for x in step.rule(arrays, step.attrs, step.opset, len(step.outputs))]
-    closures = {key: functools.partial(x, outer=scope) for key, x in step.attrs.items() if isinstance(x, Program)}
+    closures = {key: functools.partial(x.trace, outer=scope) for key, x in step.attrs.items() if isinstance(x, Program)}
     results = step.rule(inputs, step.attrs | closures, step.opset, len(step.outputs))
     require(len(results) >= len(step.outputs), f"it has {len(results)} results for {len(step.outputs)} outputs")
     return [p.cast(x, x.dtype) for x in results]  # none is weak

@@ -60,7 +60,8 @@ def per_channel(values: Tensor, like: Tensor) -> Tensor:
 @rule("Conv")
 @sliding
 def convolve(x: Tensor, weight: Tensor, bias: Any = None, *, group: int = 1, **geometry: Any) -> Tensor:
-    result = p.convolution(x, weight, _window(x.shape[2:], **{"kernel_shape": weight.shape[2:]} | geometry), group)
+    geometry.setdefault("kernel_shape", weight.shape[2:])
+    result = p.convolution(x, weight, _window(x.shape[2:], **geometry), group)
     return result if bias is None else result + per_channel(bias, result)
 
 
@@ -77,7 +78,8 @@ def _conv_transpose(
     **geometry: Any,
 ) -> Tensor:
     space, auto_pad = x.shape[2:], geometry.pop("auto_pad", "NOTSET")
-    window, rank = _window(space, **{"kernel_shape": weight.shape[2:]} | geometry), len(space)
+    geometry.setdefault("kernel_shape", weight.shape[2:])
+    window, rank = _window(space, **geometry), len(space)
     reached = [(extent - 1) * step + span for extent, step, span in zip(space, window.stride, _spans(window))]
     whole = [extent + more for extent, more in zip(reached, output_padding or [0] * rank)]
     pads = [*window.before, *window.after]
