@@ -69,6 +69,7 @@ def test_float32_functions_in_units_of_the_last_place(function, exact, ulps):
         finite = np.isfinite(rounded)
         np.testing.assert_array_equal(got[~finite], rounded[~finite])
         assert np.max(np.abs(got[finite] - want[finite]) / np.spacing(np.abs(rounded[finite]))) <= ulps
+    np.testing.assert_array_equal(np.signbit(got[finite & (x == 0)]), np.signbit(want[finite & (x == 0)]))
 
 
 def test_float32_powers_are_rounded_as_libm_rounds_them():

@@ -13,6 +13,7 @@ from glueball.backends.cpu.routines.writer import Registers
 from glueball.backends.cpu.threads import threads
 from mxnet.gluon import nn
 from support.blocks import run_on
+from support.guarded_memory import guard_plans
 from support.routes import forced_route
 
 REGISTERS = {"avx2": Registers(8, 16), "avx512": Registers(16, 32), "neon": Registers(4, 32), "sse": Registers(4, 16)}
@@ -27,6 +28,7 @@ def registers(request, monkeypatch):
 @pytest.fixture
 def small_blocks(monkeypatch):
     """Every kind of edge, in arrays that are quick to check."""
+    guard_plans(monkeypatch)
     for name, value in {"DEEPEST_BLOCK": 32, "BLOCK": 1024, "LONGEST_CHUNK": 24, "WORK_PER_THREAD": 1}.items():
         monkeypatch.setattr(product, name, value)
     monkeypatch.setattr(sliding, "LONGEST_RUN", 4)

@@ -112,7 +112,8 @@ def log(e: Emitter, x: Value) -> Value:
 def log1p(e: Emitter, x: Value) -> Value:
     total = e.binary("fadd", x, 1)
     lost = e.binary("fdiv", e.binary("fsub", x, e.binary("fsub", total, 1)), total)  # what the sum rounded away
-    return e.binary("fadd", log(e, total), e.select(e.compare("ord", lost, lost), lost, 0))
+    result = e.binary("fadd", log(e, total), e.select(e.compare("ord", lost, lost), lost, 0))
+    return e.intrinsic("copysign", result, x)  # for -0
 
 
 def sigmoid(e: Emitter, x: Value) -> Value:
