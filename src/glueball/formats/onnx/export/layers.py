@@ -22,9 +22,9 @@ def _dense(at: Any, outputs: list[Tensor], data: Tensor, weight: Tensor, *bias: 
 
 
 @rule("Activation")
-def _activation(at: Any, outputs: list[Tensor], x: Tensor) -> Tensor:
+def _activation(at: Any, outputs: list[Tensor], x: Tensor) -> Tensor | None:
     op_types = {"relu": "Relu", "sigmoid": "Sigmoid", "tanh": "Tanh", "softrelu": "Softplus", "softsign": "Softsign"}
-    return native(op_types[at.act_type], [x], x.type)
+    return native(op_types[at.act_type], [x], x.type) if at.act_type in op_types else None
 
 
 @rule("LeakyReLU")

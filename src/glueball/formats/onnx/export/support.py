@@ -5,6 +5,7 @@ from glueball.ops.record import REQUIRED
 
 _NEVER = {
     "they run Python code": "Custom _npi_share_memory _contrib_RROIAlign _cvcopyMakeBorder",
+    "they read values on the host": "_onnx_by_value _onnx_on_host",
     "they need a factorization": """
         _linalg_syevd _linalg_gelqf _npi_eig _npi_eigh _npi_eigvals _npi_eigvalsh _npi_svd _npi_pinv
         _npi_pinv_scalar_rcond""",
@@ -18,7 +19,7 @@ _NEVER = {
 
 def supported_operators() -> list[str]:
     """With their aliases. Some attributes or dtypes may still be refused."""
-    never = {OPERATORS[name] for names in _NEVER.values() for name in names.split()}
+    never = {OPERATORS.get(name) for names in _NEVER.values() for name in names.split()}
     return sorted(name for name, operator in OPERATORS.items() if operator not in never and not _keeps_state(operator))
 
 
