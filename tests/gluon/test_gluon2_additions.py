@@ -172,3 +172,10 @@ def test_a_batch_norm_that_is_used_twice_moves_its_statistics_in_the_order_of_ba
             y = net(nd.array([[1], [3]]), nd.array([[10], [30]]))
         y.backward()
         assert net.norm.running_mean.data().asscalar() == (20 / 2 + 2) / 2
+
+
+def test_load_dict_takes_numpy_arrays_before_and_after_initialization():
+    net = mx.gluon.nn.Dense(1, use_bias=False)
+    for weight in ([[1, 2]], [[3, 4]]):
+        net.load_dict({"weight": onp.array(weight, "float32")})
+        assert net.weight.data().asnumpy().tolist() == weight

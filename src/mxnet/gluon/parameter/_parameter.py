@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from glueball.backends import CPU
 from glueball.runtime.recorder import suspended
 from glueball.runtime.state import state
 from glueball.runtime.tape import mark_variable
@@ -246,7 +247,7 @@ class Parameter:
                     NDArray.attach_grad(array, self._grad_req, stype=self._grad_stype)
         self._grad = None if self._grad_req == "null" else [array.grad for array in arrays]
 
-    def _check_loadable(self, data: NDArray, ctx: Any, cast_dtype: bool, dtype_source: str) -> None:
+    def _check_loadable(self, data: NDArray | np.ndarray, ctx: Any, cast_dtype: bool, dtype_source: str) -> None:
         if cast_dtype and dtype_source not in ("current", "saved"):
             raise AssertionError(f"dtype_source must be 'current' or 'saved', not {dtype_source!r}")
         if self._shape and merge_shapes(self._shape, data.shape) is None:
@@ -262,12 +263,16 @@ class Parameter:
                 f"Parameter {self.name!r} was initialized on {self.list_ctx()}, so it cannot be loaded on {ctx}"
             )
 
-    def _load_init(self, data: NDArray, ctx: Any, cast_dtype: bool = False, dtype_source: str = "current") -> None:
+    def _load_init(
+        self, data: NDArray | np.ndarray, ctx: Any, cast_dtype: bool = False, dtype_source: str = "current"
+    ) -> None:
         """Take saved values, whether or not the parameter was initialized."""
         self._check_loadable(data, ctx, cast_dtype, dtype_source)
         if cast_dtype and dtype_source == "saved" and np.dtype(self._dtype) != np.dtype(data.dtype):
             self.cast(data.dtype)
         self._shape = data.shape
+        if isinstance(data, np.ndarray):
+            data = NDArray._from_values(data, np.dtype(self._dtype), CPU)
         if self._data is not None:
             self.set_data(data)
         else:
