@@ -57,9 +57,9 @@ class SparseArray(Array):
     def _become(self, shape: Shape, parts: Parts, device: Device) -> None:
         self._spec = Spec.of(shape, parts[-1].dtype, device, self._stype)
         self._base, self._entry, self._version = None, None, UNSTAMPED
-        self._store(*parts)
+        self._hold_parts(*parts)
 
-    def _store(self, *parts: np.ndarray) -> None:
+    def _hold_parts(self, *parts: np.ndarray) -> None:
         """Adopt new parts. The old ones are left as they are, for the tape may hold them."""
         owner: Any = self._owner
         values, dtype = parts[-1], self._spec.dtype
@@ -73,7 +73,7 @@ class SparseArray(Array):
         """The array that holds the parts, which are up to date."""
         owner: Any = self._owner
         if (mirror := owner._mirror) is not None and owner._stamp() != owner._agreed[0]:
-            owner._store(*owner._compress(np.asarray(mirror)))
+            owner._hold_parts(*owner._compress(np.asarray(mirror)))
             if owner._is_full:
                 owner._values._data = mirror
             else:
@@ -122,17 +122,17 @@ class SparseArray(Array):
         return alias
 
     def _overwrite(self, data: Data) -> None:
-        self._store(*self._compress(np.asarray(data)))
+        self._hold_parts(*self._compress(np.asarray(data)))
 
     def _assign(self, source: Array) -> None:
         if isinstance(source, SparseArray):
             *indices, values = as_stype(source, self._stype)._parts()
-            self._store(*indices, values.copy())
+            self._hold_parts(*indices, values.copy())
         else:
             self._overwrite(source._data)
 
     def _clear(self) -> None:
-        self._store(*empty_parts(self._stype, self._spec.shape, self._spec.dtype))
+        self._hold_parts(*empty_parts(self._stype, self._spec.shape, self._spec.dtype))
 
     def _accept_rows(self, gradient: SparseRows | Array | None, add: bool) -> None:
         """Become `gradient`, or add it. None stands for zeros."""
@@ -140,7 +140,7 @@ class SparseArray(Array):
             parts = coalesce(host(gradient.rows), host(gradient.values))
             gradient = assemble(ROWS, gradient.shape, parts, self._spec.device)
             if self._stype == ROWS and not add:
-                return self._store(*parts)
+                return self._hold_parts(*parts)
         if gradient is None:
             return None if add else self._clear()
         if not add:
@@ -148,7 +148,7 @@ class SparseArray(Array):
         terms = self, as_stype(gradient, self._stype)
         keys = np.concatenate([term._keys() for term in terms])
         keys, values = coalesce(keys, np.concatenate([term._parts()[-1] for term in terms]))
-        return self._store(*self._indices_for(keys), values)
+        return self._hold_parts(*self._indices_for(keys), values)
 
 
 class RowSparse(SparseArray):
@@ -182,7 +182,7 @@ class RowSparse(SparseArray):
 
     def _as_table(self) -> Array:
         if not self._settled()._is_full:
-            self._store(np.arange(self._spec.shape[0]), self._expanded())
+            self._hold_parts(np.arange(self._spec.shape[0]), self._expanded())
         return Array._view_of(self, self._data)
 
     def _rows_at(self, rows: np.ndarray) -> np.ndarray:
