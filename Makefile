@@ -20,7 +20,7 @@ test: .venv/dev.installed
 	$(PYTEST)
 
 # The suite again: everything compiled, and everything interpreted. These choose their routes, or test no arithmetic.
-ROUTELESS := operators/test_records.py compiler test_example.py gluon/test_lenet.py gluon/test_memory.py test_command_line.py distributed onnx
+ROUTELESS := operators/test_records.py compiler test_example.py gluon/test_lenet.py gluon/test_memory.py test_command_line.py distributed onnx docs
 test-routes: .venv/dev.installed
 	GLUEBALL_COMPILE=always $(PYTEST) $(ROUTELESS:%=--ignore tests/%)
 	GLUEBALL_COMPILE=never $(PYTEST) $(ROUTELESS:%=--ignore tests/%)

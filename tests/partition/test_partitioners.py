@@ -1,7 +1,5 @@
 import json
 import random
-import re
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -260,12 +258,3 @@ def test_the_saved_form_of_a_delegated_subgraph():
     [node] = nodes_of(S.relu(S.var("x")).optimize_for("outside", offset=2))
     assert (node["op"], node["attrs"]["backend"]) == ("_delegated", "outside")
     assert json.loads(node["attrs"]["options"]) == {"offset": 2}
-
-
-def test_the_examples_in_the_manual(tmp_path, monkeypatch):
-    text = (Path(__file__).parents[2] / "docs" / "partitioning.md").read_text(encoding="utf-8")
-    monkeypatch.chdir(tmp_path)
-    names = {}
-    exec("\n".join(re.findall(r"```python\n(.*?)```", text, re.DOTALL)), names)
-    assert operators_of(S.load("chains-symbol.json")) == ["FullyConnected", ["tanh", "exp"]]
-    assert operators_of(names["model"]) == ["FullyConnected"]
