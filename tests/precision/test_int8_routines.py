@@ -57,13 +57,13 @@ def test_winograd_is_exact_up_to_its_deepest_sums(tile, dtype, monkeypatch):
     monkeypatch.setattr(winograd, "tile_for", lambda *_: tile)
     monkeypatch.setattr(product, "has_avx2", lambda: dtype == "uint8" and "+avx2" in product.jit.host_processor()[1])
     generator, limits = np.random.default_rng(tile), np.iinfo(dtype)
-    data, weight = random_bytes(generator, (3, 224, 7, 9), dtype), random_bytes(generator, (19, 224, 3, 3), "int8")
+    data, weight = random_bytes(generator, (3, 3632, 4, 7), dtype), random_bytes(generator, (19, 3632, 3, 3), "int8")
     data[0], data[1], weight[0], weight[1] = limits.min, limits.max, -128, 127
     assert_array_equal(*both_routes(data, weight, pad=(1, 0)))
 
 
 def test_winograd_is_chosen_only_where_it_is_exact():
     window = Window((3, 3), (1, 1), (1, 1), (1, 1), (1, 1))
-    tiles = [winograd.tile_for((8, channels, 28, 28), (64, channels), window) for channels in (224, 240, 4096, 3)]
-    assert tiles == [4, 2, None, None]
+    tiles = [winograd.tile_for((8, channels, 28, 28), (64, channels), window) for channels in (3632, 3648, 3)]
+    assert tiles == [4, None, None]
     assert winograd.tile_for((8, 64, 28, 28), (64, 64), window._replace(stride=(2, 2))) is None

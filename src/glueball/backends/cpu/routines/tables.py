@@ -27,7 +27,7 @@ def address(view: View, start: Sequence[int] = ()) -> tuple[int, int]:
     """The slot in the frame, and the bytes from there to the element at index `start`."""
     assert view.buffer is not None
     element = view.offset + sum(index * stride for index, stride in zip(start, view.strides))
-    return FIRST_SLOT + view.buffer.slot, view.buffer.start + element * FLOAT
+    return FIRST_SLOT + view.buffer.slot, view.buffer.start + element * view.dtype.itemsize
 
 
 def region(view: View, axis: int, indices: range) -> View:

@@ -6,25 +6,25 @@ from glueball.backends.cpu.routines.integers import product, winograd
 from glueball.backends.cpu.routines.integers.product_code import PANEL
 from glueball.backends.cpu.routines.integers.winograd_code import CENTRE
 from glueball.compiler.split import fixed_tensors
+from glueball.compiler.subsampling import skip_unread_places
 from glueball.core import primitives as p
-from glueball.core.dtypes import float32, float64, int8, int32, uint8
+from glueball.core.dtypes import float32, int8, int32, uint8
 from glueball.core.extents import size_of
 from glueball.core.graph import Graph
 from glueball.core.primitives.convolution import Window, is_byte_convolution
-from glueball.core.primitives.elementwise import CAST
 from glueball.core.tensor import Tensor
 
 EXACT_FLOAT32_DEPTH = 2**24 // (255 * 128)
 
 
 def assign_byte_products(graph: Graph, stable: Sequence[int]) -> Graph:
-    found = set(filter(is_byte_convolution, graph.nodes))
-    if not found:
+    if not any(map(is_byte_convolution, graph.nodes)):
         return graph
+    graph = skip_unread_places(graph)
     fixed = fixed_tensors(graph, stable)
 
     def rule(node: Tensor, inputs: list[Tensor]) -> Tensor | None:
-        if node not in found:
+        if not is_byte_convolution(node):
             return None
         x, weight = (factor.inputs[0] for factor in inputs[0].inputs)
         return _grouped(x, weight, node.inputs[0].inputs[1] in fixed, **inputs[0].params)

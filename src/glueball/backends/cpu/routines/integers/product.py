@@ -4,11 +4,10 @@ import itertools
 from collections.abc import Sequence
 
 from glueball.backends.cpu.llvm import jit
-from glueball.backends.cpu.llvm.arguments import FIRST_SLOT
 from glueball.backends.cpu.native import NativeCall
 from glueball.backends.cpu.routines.integers import product_code
 from glueball.backends.cpu.routines.integers.product_code import (
-    HEIGHT,
+    HEIGHTS,
     LONGEST_CHUNK,
     PANEL,
     PITCH,
@@ -17,7 +16,7 @@ from glueball.backends.cpu.routines.integers.product_code import (
     Job,
 )
 from glueball.backends.cpu.routines.routine import Routine, native_call
-from glueball.backends.cpu.routines.tables import Axes, Table, merged, parts_of, rounded_up
+from glueball.backends.cpu.routines.tables import Axes, Table, address, merged, parts_of, rounded_up
 from glueball.backends.cpu.routines.writer import compiled
 from glueball.compiler.plan import LibraryLaunch, View
 from glueball.compiler.strides import Order, Strides, channels_last, dense_strides, row_major
@@ -43,13 +42,20 @@ def has_avx2() -> bool:
     return "+avx2" in jit.host_processor()[1].split(",")
 
 
+def _run_length(channels: int, window: Window) -> int:
+    """How many bytes of a patch lie side by side. A row of taps is one run, which wastes less of the last step."""
+    return channels * (window.kernel[-1] if window.dilation[-1] == 1 else 1)
+
+
 def convolution(x: Tensor, weight: Tensor, window: Window, zero: int) -> Tensor:
     """The sums for unsigned data that is padded with `zero`."""
-    rank, spare = len(window.kernel), (0, -x.shape[1] % QUAD)
-    result = Type((x.shape[0], weight.shape[0], *window.places(x.shape[2:])), int32)
-    x = p.pad(x, [(0, 0), spare, *zip(window.before, window.after)], zero)
-    weight = p.pad(weight, [(0, 0), spare, *[(0, 0)] * rank])
-    whole = in_panels(p.reshape(p.move_axis(weight, 1, -1), (1, weight.shape[0], -1)))
+    (filters, channels), run = weight.shape[:2], _run_length(x.shape[1], window)
+    result = Type((x.shape[0], filters, *window.places(x.shape[2:])), int32)
+    # The last step of a run may read on into the next places, with weights of 0.
+    after = (*window.after[:-1], window.after[-1] + parts_of(-run % QUAD, channels))
+    x = p.pad(x, [(0, 0), (0, 0), *zip(window.before, after)], zero)
+    runs = p.pad(p.reshape(p.move_axis(weight, 1, -1), (-1, run)), [(0, 0), (0, -run % QUAD)])
+    whole = in_panels(p.reshape(runs, (1, filters, -1)))
     is_large = p.reduce_max(p.absolute(p.cast(weight, int32)), range(weight.ndim)) > LARGEST_WEIGHT
     second = p.where(is_large, p.shift_right(whole, 1), 0)
     panels, passes = p.concatenate([whole - second, second], 2), p.cast(is_large, int64) + 1
@@ -62,22 +68,26 @@ def in_panels(matrices: Tensor) -> Tensor:
     return p.swap_axes(p.reshape(matrices, (count, columns // PANEL, PANEL, -1, QUAD // matrices.dtype.itemsize)), 2, 3)
 
 
-def address(view: View) -> tuple[int, int]:
-    assert view.buffer is not None
-    return FIRST_SLOT + view.buffer.slot, view.buffer.start + view.offset * view.dtype.itemsize
+def height_for(rows: int) -> int:
+    """The greatest of those that compute few rows in vain."""
+    return min(HEIGHTS, key=lambda height: rounded_up(rows, height) * (1 + 0.2 / height))
 
 
-def product_call(launch: LibraryLaunch, left_rows: Axes, steps: Sequence[int], threads: int) -> NativeCall:
-    """For a launch that reads the left factor, the panels and the number of passes, and writes dense rows."""
-    (left, panels, passes), table = launch.reads, Table(Job._fields)
+def product_call(
+    reads: Sequence[View], result: View, left_rows: Axes, steps: Sequence[int], threads: int
+) -> NativeCall:
+    """`reads` are the left factor, the panels and the number of passes. Each matrix of the result has dense rows."""
+    (left, panels, passes), table = reads, Table(Job._fields)
     matrices, width = panels.shape[:2]
     rows = size_of(extent for extent, _ in left_rows) // matrices
-    chunk = rounded_up(parts_of(rows, parts_of(rows, LONGEST_CHUNK)), HEIGHT)
+    height = height_for(rows)
+    chunk = rounded_up(parts_of(rows, parts_of(rows, LONGEST_CHUNK)), height)
     head = Job(
         *address(left),
         *address(panels),
         *address(passes),
-        *address(launch.writes[0]),
+        *address(result),
+        result_step=result.strides[0] * result.dtype.itemsize,
         left_rows=table.add_axes(merged(left_rows)),
         steps=table.add(steps),
         depth=len(steps),
@@ -86,41 +96,36 @@ def product_call(launch: LibraryLaunch, left_rows: Axes, steps: Sequence[int], t
         chunks=parts_of(rows, chunk),
         panels=width,
         panel_bytes=panels.shape[2] * PITCH,
-        fetch_step=min(parts_of(UNROLLED * PITCH, chunk // HEIGHT), PITCH),
+        fetch_step=min(parts_of(UNROLLED * PITCH, chunk // height), PITCH),
     )
-    code, units = compiled(product_code.functions, left.dtype.itemsize, has_avx2()), matrices * head.chunks * width
+    code = compiled(product_code.functions, left.dtype.itemsize, height, has_avx2())
+    units = matrices * head.chunks * width
     return native_call(code, table.with_head(head), units, units * chunk * len(steps) * 4, threads)
 
 
-class DenseRoutine(Routine):
-    """Reads row-major operands."""
+class ImageRoutine(Routine):
+    """Reads and writes images with the channels last. Its other operands are row-major."""
 
     def operand_order(self, node: Tensor, position: int, strides: Strides) -> Order | None:
         shape = node.inputs[position].shape
-        return None if strides == dense_strides(shape) else row_major(len(shape))
+        order = (row_major if position else channels_last)(len(shape))
+        return None if strides == dense_strides(shape, order) else order
 
-
-class ImageRoutine(DenseRoutine):
-    """Reads its first operand with any strides that leave the channels side by side."""
-
-    def operand_order(self, node: Tensor, position: int, strides: Strides) -> Order | None:
-        if position:
-            return super().operand_order(node, position, strides)
-        return None if strides[1] == 1 else channels_last(len(strides))
-
-
-class _Direct(ImageRoutine):
     def result_order(self, node: Tensor) -> Order:
         return channels_last(node.ndim)
 
+
+class _Direct(ImageRoutine):
     def calls(self, launch: LibraryLaunch, threads: int) -> list[NativeCall]:
         x, window = launch.reads[0], launch.node.params["window"]
         (batch, channels, *_), (batch_stride, _, *strides) = x.shape, x.strides
-        along = zip(window.kernel, window.dilation, strides)
+        run = _run_length(channels, window)
+        along = zip((*window.kernel[:-1], window.kernel[-1] * channels // run), window.dilation, strides)
         taps = ([tap * gap * stride for tap in range(size)] for size, gap, stride in along)
-        steps = list(map(sum, itertools.product(*taps, range(0, channels, QUAD))))
+        steps = list(map(sum, itertools.product(*taps, range(0, run, QUAD))))
         places = [(count, step * stride) for count, step, stride in zip(launch.node.shape[2:], window.stride, strides)]
-        return [product_call(launch, [*reversed(places), (batch, batch_stride)], steps, threads)]
+        rows = [*reversed(places), (batch, batch_stride)]
+        return [product_call(launch.reads, launch.writes[0], rows, steps, threads)]
 
 
 _DIRECT = _Direct()

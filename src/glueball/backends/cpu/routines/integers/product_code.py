@@ -11,10 +11,11 @@ from glueball.backends.cpu.routines import packing_code
 from glueball.backends.cpu.routines.writer import WORD, Function, Word
 
 QUAD = 4  # bytes that one step takes of a row or a column, and that a sum has
-LANES, VECTORS, HEIGHT = 8, 2, 5  # with the operands, ten sums fill the 16 registers of AVX2
+LANES, VECTORS = 8, 2
+HEIGHTS = (5, 4)  # rows in a tile; with the operands, ten sums fill the 16 registers of AVX2
 PANEL = LANES * VECTORS
 PITCH = PANEL * QUAD
-LONGEST_CHUNK = 24 * HEIGHT
+LONGEST_CHUNK = 120  # rows; a multiple of each height
 UNROLLED = 2
 
 
@@ -29,10 +30,11 @@ class Job(NamedTuple):
     passes: Any  # an int64: 1, or 2 if the weights are the sum of two sets of panels
     result_slot: Any
     result: Any
+    result_step: Any  # from one matrix to the next
     left_rows: Any  # a nest of axes
     steps: Any  # for each step, its offset in a row
     depth: Any  # in steps
-    rows: Any  # of each matrix; the matrices follow each other in the nest and in the result
+    rows: Any  # of each matrix; the matrices follow each other in the nest
     chunk: Any
     chunks: Any
     panels: Any
@@ -55,7 +57,7 @@ def _step_sums(f: Function, left: Value, right: Value, has_avx2: bool) -> Value:
     return pair_sums(left, right, "wd", "i32")
 
 
-def _strips(itemsize: int, has_avx2: bool) -> Function:
+def _strips(itemsize: int, height: int, has_avx2: bool) -> Function:
     """The rows from entry `lefts` to `lefts_end` times one panel. `shared` holds what the innermost loop can spare."""
     f = Function("strips", 5)
     lefts, lefts_end, results, panel, shared = f.parameters
@@ -83,11 +85,11 @@ def _strips(itemsize: int, has_avx2: bool) -> Function:
         state = f.folded(steps, rest, UNROLLED * WORD, state, lambda entry, now: add_steps(UNROLLED, entry, now))
         return f.folded(rest, end, WORD, state, lambda entry, now: add_steps(1, entry, now))
 
-    for entry, homes in f.counters(lefts, lefts_end, HEIGHT * WORD, (results, HEIGHT * WORD)):
-        rows, fetch_step = [entry[row] for row in range(HEIGHT)], shared[3]
-        for row in range(HEIGHT):
-            f.fetch(homes[HEIGHT + row] + shared[5])
-        zeros = [literal(0, "i32", LANES)] * (HEIGHT * VECTORS)
+    for entry, homes in f.counters(lefts, lefts_end, height * WORD, (results, height * WORD)):
+        rows, fetch_step = [entry[row] for row in range(height)], shared[3]
+        for row in range(height):
+            f.fetch(homes[height + row] + shared[5])
+        zeros = [literal(0, "i32", LANES)] * (height * VECTORS)
         _, fetched, *sums = f.folded(0, shared[2], 1, [panel.value, shared[4].value, *zeros], one_pass)
         shared[4] = Word(f, fetched)
         for place, total in enumerate(sums):
@@ -95,21 +97,22 @@ def _strips(itemsize: int, has_avx2: bool) -> Function:
     return f
 
 
-def _kernel() -> Function:
+def _kernel(height: int) -> Function:
     f = Function("kernel", 4)
     table, frame, begin, end = f.parameters
     job = f.record(Job, table)
-    lefts, results = (f.local(LONGEST_CHUNK + 2 * HEIGHT) for _ in range(2))
+    lefts, results = (f.local(LONGEST_CHUNK + 2 * height) for _ in range(2))
     steps, panel_bytes = table + job.steps, job.panel_bytes
     passes = (frame[job.passes_slot] + job.passes)[0]
     for chunk in f.steps(begin // job.panels, (end + job.panels - 1) // job.panels):
         matrix, skipped, first_unit = chunk // job.chunks, chunk % job.chunks * job.chunk, chunk * job.panels
         first_row, count = matrix * job.rows + skipped, (job.rows - skipped).at_most(job.chunk)
+        result = frame[job.result_slot] + job.result + matrix * job.result_step
         f.run("offsets", table + job.left_rows, first_row, count, frame[job.left_slot] + job.left, lefts)
-        for row in f.steps(0, count + 2 * HEIGHT):  # the last strip is filled by doing the last row again
+        for row in f.steps(0, count + 2 * height):  # the last strip is filled by doing the last row again
             real = row.at_most(count - 1)
             lefts[row] = lefts[real]
-            results[row] = frame[job.result_slot] + job.result + (first_row + real) * job.panels * PITCH
+            results[row] = result + (skipped + real) * job.panels * PITCH
         for number in f.steps((begin - first_unit).at_least(0), (end - first_unit).at_most(job.panels)):
             panel = frame[job.right_slot] + job.right + (matrix * job.panels + number) * panel_bytes
             shared = [steps, steps + job.depth * WORD, passes, job.fetch_step, panel + panel_bytes, number * PITCH]
@@ -117,5 +120,5 @@ def _kernel() -> Function:
     return f
 
 
-def functions(itemsize: int, has_avx2: bool) -> list[Function]:
-    return [packing_code.offsets(), _strips(itemsize, has_avx2), _kernel()]
+def functions(itemsize: int, height: int, has_avx2: bool) -> list[Function]:
+    return [packing_code.offsets(), _strips(itemsize, height, has_avx2), _kernel(height)]

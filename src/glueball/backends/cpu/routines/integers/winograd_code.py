@@ -28,7 +28,8 @@ class Transforms(NamedTuple):
         return 2 * ((self.scale & -self.scale).bit_length() - 1)
 
 
-# By the size of a tile. Transformed data and weights both fit in int16.
+# By the size of a tile. Transformed data and weights both fit in int16. The larger tile's points are 0, ±1, 2, -½ and
+# infinity: no two of them are the same modulo 4, so its scale has a single factor 2, and few bits are lost.
 TRANSFORMS = {
     2: Transforms(
         [[1, 0, -1, 0], [0, 1, 1, 0], [0, -1, 1, 0], [0, 1, 0, -1]],
@@ -37,11 +38,11 @@ TRANSFORMS = {
         2,
     ),
     4: Transforms(
-        [[4, 0, -5, 0, 1, 0], [0, -4, -4, 1, 1, 0], [0, 4, -4, -1, 1, 0],
-         [0, -2, -1, 2, 1, 0], [0, 2, -1, -2, 1, 0], [0, 4, 0, -5, 0, 1]],
-        [[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4], [0, 0, 12]],
-        [[1, 1, 1, 1, 1, 0], [0, 1, -1, 2, -2, 0], [0, 1, 1, 4, 4, 0], [0, 1, -1, 8, -8, 2]],
-        24,
+        [[2, 3, -4, -3, 2, 0], [0, 2, 5, 1, -2, 0], [0, 2, 1, -5, 2, 0],
+         [0, -1, -2, 1, 2, 0], [0, 2, -1, -2, 1, 0], [0, 2, 3, -4, -3, 2]],
+        [[15, 0, 0], [5, 5, 5], [5, -5, 5], [1, 2, 4], [-4, 2, -1], [0, 0, 15]],
+        [[1, 1, 1, 1, 8, 0], [0, 1, -1, 2, -4, 0], [0, 1, 1, 4, 2, 0], [0, 1, -1, 8, -1, 1]],
+        30,
     ),
 }  # fmt: skip
 
@@ -54,6 +55,7 @@ class Job(NamedTuple):
     points_slot: Any
     points: Any
     corners: Any  # a nest of axes: where each tile starts in the image
+    first_tile: Any
     row_step: Any
     column_step: Any
     channels: Any
@@ -83,7 +85,7 @@ def functions(tile: int, is_input: bool) -> list[Function]:
         return f.load(f.pointer(address.value), element, lanes)
 
     for number in f.steps(begin, end):
-        f.run("offsets", table + job.corners, number, 1, frame[job.image_slot] + job.image, corner)
+        f.run("offsets", table + job.corners, job.first_tile + number, 1, frame[job.image_slot] + job.image, corner)
         for channel in f.steps(0, job.channels, lanes):
             first_pixel, reach = corner[0] + channel * image_bytes, range(side if is_input else tile)
             first_point = frame[job.points_slot] + job.points + (number * job.channels + channel) * point_bytes
