@@ -1,4 +1,4 @@
-"""Stores with GPU arrays, as far as one GPU and one rank can show."""
+"""Stores with GPU arrays."""
 
 import numpy as np
 import pytest
@@ -7,8 +7,6 @@ import mxnet as mx
 from glueball.backends import Device, collectives
 from mxnet import nd
 from support.ranks import needs_mpi, run_ranks
-
-pytestmark = pytest.mark.skipif(not mx.context.num_gpus(), reason="needs a GPU")
 
 GPU = Device("gpu")
 DTYPES = ["float16", "float32", "float64", "int32", "int64"]
@@ -19,7 +17,7 @@ def nccl():
     from glueball.backends.cuda.collectives import _library
 
     if _library() is None:
-        pytest.skip("needs NCCL: pip install nvidia-nccl-cu13")
+        pytest.skip("needs NCCL")
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
@@ -50,6 +48,19 @@ def test_a_store_sums_over_the_gpu_and_the_cpu(kind):
     assert [array.asnumpy().tolist() for array in arrays] == [[-2] * 5] * 3
 
 
+@pytest.mark.parametrize("kind", ["device", "nccl"])
+def test_a_store_sums_over_two_gpus(nccl, kind, recwarn):
+    if mx.context.num_gpus() < 2:
+        pytest.skip("needs two GPUs")
+    store, arrays = mx.kv.create(kind), [nd.arange(70_000, ctx=mx.gpu(at)) * (at + 1) for at in (1, 0)]
+    store.init("w", nd.zeros(70_000, mx.gpu(1)))
+    store.pushpull("w", arrays)
+    for array in arrays:
+        np.testing.assert_array_equal(array.asnumpy(), 3 * np.arange(70_000))
+    assert not recwarn.list
+
+
+@pytest.mark.hardware
 @needs_mpi
 @pytest.mark.parametrize("ranks", [1, 2])  # one goes through NCCL if it is there; two share the GPU, and use the host
 def test_ranks_train_on_the_gpu(ranks, tmp_path):

@@ -4,7 +4,6 @@ import ast
 import ctypes
 import functools
 import importlib.metadata
-import inspect
 import re
 from pathlib import Path
 
@@ -18,6 +17,7 @@ from glueball.backends.cuda import gpu
 from glueball.backends.cuda.libraries import cublas, cudnn, cudnn_api
 from glueball.core import primitives as p
 from glueball.core.tensor import placeholder
+from support.cuda.signatures import signature_of
 
 MODULES = {"cupy": cupy, "cupyx": cupyx, **{name: getattr(cupy.cuda, name) for name in ("runtime", "driver", "nvrtc")}}
 
@@ -28,16 +28,6 @@ def resolved(node):
         return MODULES.get(node.id)
     owner = resolved(node.value) if isinstance(node, ast.Attribute) else None
     return None if owner is None else getattr(owner, node.attr)
-
-
-def signature_of(function):
-    """Cython's functions and classes state theirs in the first line of the docstring, with C's types."""
-    stated = re.match(r"\s*\w+\((.*)\)", function.__doc__ or "")
-    if inspect.isfunction(function) or not stated:
-        return inspect.signature(function)
-    parts = [part.strip().partition("=") for part in stated[1].split(",") if part.strip()]
-    names = [re.sub(r":.*", "", name).split()[-1] + "=None" * bool(equals) for name, equals, _ in parts]
-    return inspect.signature(eval(f"lambda {', '.join(names)}: None"))
 
 
 @pytest.mark.parametrize("path", sorted(Path(cuda.__file__).parent.rglob("*.py")), ids=lambda path: path.name)

@@ -166,7 +166,6 @@ def test_float32_is_true_float32_unless_tf32_is_allowed(monkeypatch):
     assert all(2e-5 < error < 2e-3 for error in errors())
 
 
-@pytest.mark.hardware
 def test_what_cupy_evaluates(monkeypatch):
     from glueball.backends.cuda import plain
 

@@ -208,7 +208,7 @@ def test_the_benchmarks_kernels_compile(name, simulator, monkeypatch):
     assert simulator.launches > launches
 
 
-@pytest.mark.parametrize("rows", [50, pytest.param(100_000, marks=pytest.mark.hardware)])
+@pytest.mark.parametrize("rows", [50, 100_000])
 def test_a_sparse_embedding_trains(rows):
     def compute():
         table = nn.Embedding(rows, 8, sparse_grad=True)

@@ -1,7 +1,16 @@
 """Every operator's record: values in each dtype, and gradients, against the CPU."""
 
+import pytest
+
+from glueball.backends.cuda import plain
 from support.cuda.comparing import check
 from support.record_calls import call, derivatives, draw, each, to_arrays, varying
+
+
+@pytest.fixture(autouse=True)
+def cupy_at_any_size(monkeypatch):
+    """The records are so small that NumPy would get them all."""
+    monkeypatch.setattr(plain, "FEWEST_ELEMENTS", 1)
 
 
 def usual_dtype(record):

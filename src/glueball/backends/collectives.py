@@ -4,6 +4,7 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
+from glueball.backends import gpu_backend
 from glueball.backends.interface import Data, Device
 from glueball.core.dtypes import DType
 
@@ -32,7 +33,7 @@ def among_devices(devices: tuple[Device, ...]) -> DeviceRing | None:
         return None
     from glueball.backends.cuda import collectives
 
-    return collectives.among_devices([device.id for device in devices])
+    return collectives.among_devices([gpu_backend(device).gpu for device in devices])
 
 
 def among_processes(devices: Sequence[Device], rank: int, gather: Callable[[Any], list[Any]]) -> ProcessRing | None:
@@ -41,4 +42,4 @@ def among_processes(devices: Sequence[Device], rank: int, gather: Callable[[Any]
         return None
     from glueball.backends.cuda import collectives
 
-    return collectives.among_processes(devices[rank].id, rank, gather)
+    return collectives.among_processes(gpu_backend(devices[rank]).gpu, rank, gather)

@@ -13,10 +13,11 @@ from cupy.cuda import driver, runtime
 from cupy.cuda import nvrtc as cupy_nvrtc
 
 from glueball import backends
-from glueball.backends.cuda import memory, plain
+from glueball.backends.cuda import array, memory, plain
 from glueball.backends.cuda.kernels import nvrtc
 from glueball.backends.cuda.kernels.nvrtc import compile_source
 from glueball.backends.cuda.libraries import cublas
+from support.cuda import arrays, nccl
 
 HERE = Path(__file__).parent
 ARCHITECTURES = (80, 90)
@@ -59,7 +60,10 @@ class Simulator:
             patch.setattr(nvrtc, "OPTIONS", (*nvrtc.OPTIONS, "--Ofast-compile=max"))
         patch.setattr(nvrtc, "disk_cache", SimpleNamespace(load=lambda key: None, store=lambda key, code: None))
         patch.setattr(cublas, "load", lambda name, signatures: self.blas(signatures))
-        patch.setattr(plain, "FEWEST_ELEMENTS", float("inf"))
+        patch.setattr(arrays.Array, "simulator", self)
+        for module in (array, plain):
+            patch.setattr(module, "cupy", arrays.Module())
+        nccl.install(self, patch)
         patch.setattr(memory.cupy, "get_default_memory_pool", lambda: SimpleNamespace(free_all_blocks=lambda: None))
         patch.setenv("GLUEBALL_CUDNN", "0")
 
@@ -91,9 +95,8 @@ class Simulator:
 
     def require_owned(self, address, size=1, device=None):
         device = self.device if device is None else device
-        inside = (
-            own == device and 0 <= address - at <= len(raw) - 2 * GUARD - size for at, (raw, own) in self.blocks.items()
-        )
+        blocks = list(self.blocks.items())  # a finalizer may remove one meanwhile
+        inside = (own == device and 0 <= address - at <= len(raw) - 2 * GUARD - size for at, (raw, own) in blocks)
         assert any(inside), f"{size} bytes at {address:#x} are not gpu({device})'s"
 
     @property
@@ -111,6 +114,9 @@ class Simulator:
 
     def deviceGetAttribute(self, attrib, device):
         return {75: 9, 76: 0}[attrib]
+
+    def deviceGetPCIBusId(self, device):
+        return f"0000:0{device}:00.0"
 
     def memGetInfo(self):
         return MEMORY - sum(len(raw) for raw, device in self.blocks.values() if device == self.device), MEMORY

@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from glueball.backends.cuda.gpu import DEFAULT_STREAM, Gpu
+from glueball.backends.cuda.installation import INSTALL
 from glueball.backends.interface import Data
 from glueball.core.dtypes import DType
 
-_DEFAULT_STREAM = 0
 _TYPES = {
     np.dtype(name): f"NCCL_{name.upper()}"
     for name in ("int8", "uint8", "int32", "int64", "float16", "float32", "float64")
@@ -26,12 +27,6 @@ def _library() -> Any:
         except ImportError:
             return None
     return nccl if nccl.available else None
-
-
-def _device(index: int) -> Any:
-    import cupy
-
-    return cupy.cuda.Device(index)
 
 
 def _go_through_host(cause: str) -> None:
@@ -51,50 +46,50 @@ class _Ring:
 
 
 class DeviceRing(_Ring):
-    def __init__(self, nccl: Any, indices: Sequence[int]) -> None:
+    def __init__(self, nccl: Any, gpus: Sequence[Gpu]) -> None:
         super().__init__(nccl)
-        self._members = list(zip(indices, nccl.NcclCommunicator.initAll(list(indices))))
+        self._members = list(zip(gpus, nccl.NcclCommunicator.initAll([gpu.index for gpu in gpus])))
 
     def sum_into(self, parts: Sequence[Data], total: Data) -> None:
         self._nccl.groupStart()  # one thread drives all devices, so no call may wait for the next
         try:
-            for at, ((index, communicator), part) in enumerate(zip(self._members, parts, strict=True)):
+            for at, ((gpu, communicator), part) in enumerate(zip(self._members, parts, strict=True)):
                 target = part if at else total  # only the root's is written
-                with _device(index):
-                    communicator.reduce(part.address, target.address, *self._summing(part), 0, _DEFAULT_STREAM)
+                with gpu:
+                    communicator.reduce(part.address, target.address, *self._summing(part), 0, DEFAULT_STREAM)
         finally:
             self._nccl.groupEnd()
 
 
 class ProcessRing(_Ring):
-    def __init__(self, nccl: Any, index: int, identity: bytes, rank: int, size: int) -> None:
+    def __init__(self, nccl: Any, gpu: Gpu, identity: bytes, rank: int, size: int) -> None:
         super().__init__(nccl)
-        self._index = index
-        with _device(index):
+        self._gpu = gpu
+        with gpu:
             self._communicator = nccl.NcclCommunicator(size, identity, rank)
 
     def sum_in_place(self, data: Data) -> None:
-        with _device(self._index):
-            self._communicator.allReduce(data.address, data.address, *self._summing(data), _DEFAULT_STREAM)
+        with self._gpu:
+            self._communicator.allReduce(data.address, data.address, *self._summing(data), DEFAULT_STREAM)
 
 
-def among_devices(indices: Sequence[int]) -> DeviceRing | None:
-    if len(set(indices)) < len(indices):  # NCCL takes each GPU once
+def among_devices(gpus: Sequence[Gpu]) -> DeviceRing | None:
+    if len(set(gpus)) < len(gpus):  # NCCL takes each GPU once
         return None
     if (nccl := _library()) is None:
-        _go_through_host("pip install nvidia-nccl-cu13")
+        _go_through_host(f"it did not load; {INSTALL}")
         return None
-    return DeviceRing(nccl, indices)
+    return DeviceRing(nccl, gpus)
 
 
-def among_processes(index: int, rank: int, gather: Callable[[Any], list[Any]]) -> ProcessRing | None:
+def among_processes(gpu: Gpu, rank: int, gather: Callable[[Any], list[Any]]) -> ProcessRing | None:
     nccl = _library()
-    places = gather(nccl and (socket.gethostname(), _device(index).pci_bus_id))
+    places = gather(nccl and (socket.gethostname(), gpu.bus_id))
     if None in places:
-        _go_through_host(f"rank {places.index(None)} lacks it; pip install nvidia-nccl-cu13")
+        _go_through_host(f"rank {places.index(None)} lacks it; {INSTALL}")
         return None
     if len(set(places)) < len(places):
         _go_through_host("some ranks share a GPU")
         return None
     identity = gather(nccl.get_unique_id() if rank == 0 else None)[0]
-    return ProcessRing(nccl, index, identity, rank, len(places))
+    return ProcessRing(nccl, gpu, identity, rank, len(places))

@@ -31,6 +31,7 @@ class Gpu:
         with self:
             major, minor = (runtime.deviceGetAttribute(part, index) for part in COMPUTE_CAPABILITY)
             self.architecture: int = 10 * major + minor
+            self.bus_id: str = runtime.deviceGetPCIBusId(index)
             self.status = Status(runtime.hostAlloc(8, runtime.hostAllocPortable))
             self._capturing = runtime.streamCreateWithFlags(runtime.streamNonBlocking)
 
