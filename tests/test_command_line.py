@@ -97,6 +97,42 @@ def test_conversions_keep_the_prediction(ask, predict):
         np.testing.assert_allclose(result, predict(data), rtol=1e-4)
 
 
+def test_a_label_that_is_reshaped_is_no_input(ask):
+    label = mx.sym.var("words").reshape((-1,))
+    mx.sym.SoftmaxOutput(mx.sym.var("data").reshape((-1, 3)), label, name="head").save("steps-symbol.json")
+    np.save("x.npy", np.zeros((2, 4, 3)))
+    assert [x["name"] for x in ask("inspect steps")["inputs"]] == ["data"]
+    for label_flags in "", "--shape words=2,4":
+        assert ask(f"convert steps a.onnx --shape data=2,4,3 {label_flags} --free-batch")["verified"]
+    np.testing.assert_allclose(ask("predict steps --input x.npy")["outputs"][0]["values"], np.full((8, 3), 1 / 3))
+
+
+def test_missing_weights_do_not_become_inputs(ask):
+    block = mx.gluon.nn.Dense(2, in_units=3, prefix="dense_")
+    block.initialize()
+    block(mx.sym.var("data")).save("block-symbol.json")
+    block.save_parameters("block-0000.params")
+    assert "not of `save_parameters`" in ask("convert block a.onnx --shape 1,3", status=1)["error"]
+    mx.nd.save("block-0000.params", {"arg:dense_weight": block.weight.data()})
+    assert "no array for dense_bias" in ask("convert block a.onnx --shape 1,3", status=1)["error"]
+    assert ask("convert block a.onnx --shape data=1,3 --shape dense_bias=2")["verified"]
+
+
+def test_the_graph_of_other_epochs_is_kept(ask):
+    for epoch in "0001", "0002":
+        ask(f"convert net copy-{epoch}.params")
+    ask(f"convert net a.onnx {SHAPE}")
+    before = Path("copy-symbol.json").read_bytes()
+    assert "that of copy-0001.params" in ask("convert a.onnx copy-0002.params", status=1)["error"]
+    assert Path("copy-symbol.json").read_bytes() == before
+
+
+def test_a_batch_that_cannot_be_free_and_outputs_that_show_nothing(ask):
+    mx.sym.log(-mx.sym.var("data").reshape((2, 3))).save("rigid-symbol.json")
+    assert "without --free-batch" in ask("convert rigid a.onnx --shape 2,3 --free-batch", status=1)["error"]
+    assert "shows little" in ask("convert rigid a.onnx --shape 2,3")["notes"][0]
+
+
 def test_a_wrong_conversion_is_not_written(ask, monkeypatch):
     def careless(model, path, *others):
         arrays = model.arrays | {"dense_bias": np.float32([1, 0, 0])}
@@ -134,6 +170,10 @@ def test_the_page_is_whole_and_keeps_names_as_text(ask):
         ("predict net --input junk.npy", "not a .npy file"),
         ("predict net --input junk.npy --mean 1", "apply to images"),
         ("convert net a.onnx", "--shape data="),
+        ("predict net --input large.png", "give a --shape"),
+        ("inspect junk.safetensors", "not a list of names"),
+        (f"explain net {SHAPE} --device gpu:99", "gpu(99)"),
+        ("convert net a.params --tolerance nan", "0 or more"),
         ("convert net a.pt", "must end in"),
         ("convert net away/a.safetensors", "no such folder"),
         ("convert net net-0007.params", "a file of the source"),
@@ -144,6 +184,8 @@ def test_the_page_is_whole_and_keeps_names_as_text(ask):
 def test_errors_name_their_cause_and_leave_no_file(ask, line, cause):
     for suffix in "", ".rec", ".npy", ".onnx":
         Path(f"junk{suffix}").write_text("neither this nor that")
+    cv2.imwrite("large.png", np.zeros((9, 12, 3), "uint8"))
+    safetensors.numpy.save_file({"x": np.ones(1)}, "junk.safetensors", {"mxnet_auxiliary_states": "{"})
     before = sorted(os.listdir())
     assert cause in ask(line, status=1)["error"]
     assert sorted(os.listdir()) == before
@@ -157,3 +199,10 @@ def test_doctor_finds_a_real_mxnet_and_a_bad_cache(ask, tmp_path, monkeypatch):
     monkeypatch.setenv("GLUEBALL_CACHE", "net-symbol.json/cache")
     checks = ask("doctor", status=1)["checks"]
     assert "pip uninstall mxnet-cu112" in checks["mxnet"]["details"] and checks["cache"]["status"] == "warning"
+
+
+def test_doctor_accepts_our_own_mxnet_distribution(ask, tmp_path, monkeypatch):
+    (tmp_path / "mxnet-1.9.1+glueball.dist-info").mkdir()
+    (tmp_path / "mxnet-1.9.1+glueball.dist-info/METADATA").write_text("Name: mxnet\nVersion: 1.9.1+glueball\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    assert ask("doctor")["checks"]["mxnet"]["status"] == "ok"

@@ -3,18 +3,17 @@
 import collections
 import itertools
 import math
-import re
 import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from glueball.graph.node import Entry, Node, auxiliary_states, post_order
+from glueball.graph.roles import likely_weights
 from mxnet.symbol import Symbol
 from mxnet.symbol.inference import is_complete, listed
 
 __all__ = ["plot_network", "print_summary"]
 
-_WEIGHT_NAME = re.compile(r"(^|[_.])(weight|bias|gamma|beta|parameters|(moving|running)_(mean|var))$")
 _INPUT_COLOUR, _USUAL_COLOUR = "#b8e0d2", "#e4e4e4"
 _COLOURS = {
     **dict.fromkeys(["Convolution", "Deconvolution", "FullyConnected", "Embedding", "RNN"], "#f4a988"),
@@ -48,13 +47,7 @@ class _Network:
         self.states = auxiliary_states(self.nodes)
         roles = [(entry.node, role) for node in self.nodes if node.inputs for entry, role in self._inputs_of(node)]
         self.labels = {node for node, role in roles if node.operator is None and role == "label"}
-        self.weights = self.states | {
-            node
-            for node, role in roles
-            if node.operator is None
-            and node.name not in (shape or ())
-            and (_WEIGHT_NAME.search(role) or _WEIGHT_NAME.search(node.name))
-        }
+        self.weights = self.states | {node for node in likely_weights(self.nodes) if node.name not in (shape or ())}
 
     @staticmethod
     def _inputs_of(node: Node) -> list[tuple[Entry, str]]:

@@ -5,9 +5,8 @@ import pytest
 
 import mxnet as mx
 import onnx
-from glueball.core.tensor import Type
-from glueball.formats.onnx import export
 from glueball.formats.onnx.export import writing
+from glueball.graph.roles import LOSS_HEADS
 from support.onnx_runs import predict, run, session_of, uniform, worst_error
 
 DATA = mx.sym.var("data")
@@ -57,7 +56,7 @@ def test_forms_of_the_parameters(params, path):
     assert_is_dense(path)
 
 
-@pytest.mark.parametrize("head", export.tracing.LOSS_HEADS)
+@pytest.mark.parametrize("head", LOSS_HEADS)
 @pytest.mark.parametrize("shapes", [[(2, 30)], [(2, 30), (2,)]])
 def test_a_loss_head_has_no_label_input(head, shapes, path):
     net = getattr(mx.sym, head)(DENSE, mx.sym.var("target") + 1, name="head")
@@ -65,6 +64,20 @@ def test_a_loss_head_has_no_label_input(head, shapes, path):
     assert declared(path) == [("data", [2, 30])]
     x = uniform(2, 30)
     assert worst_error(run(session_of(path), x), predict(net, WEIGHTS | {"data": x})) < 1e-5
+
+
+def test_the_parameters_of_a_block(path):
+    net = mx.gluon.nn.Dense(40, in_units=30, prefix="fc_")
+    net.collect_params().load_dict({name: mx.nd.array(value) for name, value in WEIGHTS.items()})
+    mx.onnx.export_model(net(DATA), net.collect_params(), [(2, 30)], onnx_file_path=path)
+    assert_is_dense(path)
+
+
+def test_a_file_saved_with_numpy_shapes_is_exported_with_them(tmp_path, path):
+    with mx.np_shape():
+        mx.sym.sum(DATA).save(str(tmp_path / "sum.json"))
+    mx.onnx.export_model(tmp_path / "sum.json", {}, [(2, 3)], onnx_file_path=path)
+    assert session_of(path).get_outputs()[0].shape == []
 
 
 def test_outputs_keep_their_order_even_if_repeated_or_passed_through(path):
@@ -122,6 +135,8 @@ def test_shape_inference_and_verbose(path, capsys):
     ("arguments", "message"),
     [
         ({"in_shapes": None}, "in_shapes has 0 entries.*: data"),
+        ({"in_shapes": {"data": (2, 30)}}, "in_shapes must be a list with a shape for each of: data"),
+        ({"in_shapes": 3}, "in_shapes must be a list"),
         ({"params": {}}, "in_shapes has 1 entries.*: data, fc_weight, fc_bias"),
         ({"in_shapes": [(None, 30)]}, "must be a tuple of sizes"),
         ({"in_shapes": [(2, 31)]}, r"FullyConnected \(node 'fc'\)"),
@@ -157,12 +172,6 @@ def test_an_operator_that_cannot_convert_is_named_and_the_old_file_stays(path):
         with pytest.raises(mx.MXNetError, match=named):
             mx.onnx.export_model(net.exp(), {}, [(2, 3, 3)], onnx_file_path=path)
     assert [one.read_bytes() for one in path.parent.iterdir()] == [b"earlier"]
-
-
-def test_whether_a_node_converts():
-    square = [Type((3, 3), np.dtype("float32"))]
-    assert export.why_not(mx.sym.linalg.inverse(DATA)._heads[0].node, square) is None
-    assert "'eigh'" in export.why_not(mx.sym.linalg.syevd(DATA)._heads[0].node, square)
 
 
 def test_operator_support():

@@ -16,6 +16,7 @@ from glueball.cli import reporting
 
 Finding = tuple[str, str]  # "ok", "absent", "warning" or "problem", and the details
 _EXTRAS = {"onnx": "onnx", "onnxruntime": "onnx", "safetensors": "safetensors", "mpi4py": "mpi"}
+_REINSTALL = "pip install --force-reinstall --no-deps PATH, where PATH is Glueball's wheel or clone"
 _MXNET = re.compile(r"(aws-)?mxnet(-(cu\d+\w*|mkl|native))?")
 
 
@@ -37,13 +38,15 @@ def _versions() -> Finding:
 
 def _mxnet() -> Finding:
     """Apache's distributions install a package of the same name, and pip lets either overwrite the other."""
-    names = {(one.metadata["Name"] or "").lower().replace("_", "-") for one in importlib.metadata.distributions()}
+    # Our own `mxnet` has no files, and only satisfies old pins.
+    others = (one.metadata for one in importlib.metadata.distributions())
+    names = {(x["Name"] or "").lower().replace("_", "-") for x in others if "+glueball" not in (x["Version"] or "")}
     rivals, spec = sorted(filter(_MXNET.fullmatch, names)), importlib.util.find_spec("mxnet")
-    mend = f"pip uninstall {' '.join(rivals) or 'mxnet'}, and then pip install --force-reinstall --no-deps glueball"
+    mend = f"pip uninstall {' '.join(rivals) or 'mxnet'}, and then {_REINSTALL}"
     if rivals:
         return "problem", f"Apache MXNet is installed too, and both own the package `mxnet`. Run {mend}"
     if spec is None or spec.origin is None:
-        return "problem", "the package `mxnet` is missing. Run pip install --force-reinstall --no-deps glueball"
+        return "problem", f"the package `mxnet` is missing. Run {_REINSTALL}"
     folder = Path(spec.origin).resolve().parent
     if folder.parent != Path(__file__).resolve().parents[2]:
         return "problem", f"`import mxnet` finds {spec.origin}, which is not Glueball's. Take it off the module path"

@@ -3,6 +3,7 @@
 import argparse
 import json
 import math
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
@@ -11,6 +12,16 @@ def add_json(parser: argparse.ArgumentParser, examples: str) -> None:
     """The flag that all reporting commands have, and the examples that end their help."""
     parser.add_argument("--json", action="store_true", help="print one JSON object instead of text")
     parser.formatter_class, parser.epilog = argparse.RawDescriptionHelpFormatter, examples
+
+
+def _device(text: str) -> tuple[str, int]:
+    if not (match := re.fullmatch(r"(cpu|gpu)(?::(\d+))?", text)):
+        raise argparse.ArgumentTypeError(f"a device is written as cpu, gpu or gpu:1, not {text!r}")
+    return match[1], int(match[2] or 0)
+
+
+def add_device(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--device", "--ctx", type=_device, default="cpu", help="cpu (the default), gpu or gpu:N")
 
 
 def count(text: str) -> int:
@@ -26,6 +37,10 @@ def printable(text: object) -> str:
 
 def shape_text(shape: Sequence[Any] | None) -> str:
     return "?" if shape is None else "x".join("?" if extent is None else str(extent) for extent in shape) or "scalar"
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
 def size_text(size: float) -> str:

@@ -57,20 +57,30 @@ def _encode(heads: Sequence[Entry]) -> dict[str, Any]:
     }
 
 
-def loads(text: str | bytes, np_shape: bool, source: str) -> list[Entry]:
-    """The graph's heads, for use with or without NumPy shapes. `source` stands for the file in errors."""
+def _parsed(text: str | bytes, source: str) -> Any:
     try:
-        graph = json.loads(text.removeprefix("\ufeff") if isinstance(text, str) else text, strict=False)
+        return json.loads(text.removeprefix("\ufeff") if isinstance(text, str) else text, strict=False)
     except json.JSONDecodeError as error:
         raise MXNetError(f"{source}: at line {error.lineno}, column {error.colno}: not JSON: {error.msg}") from None
     except UnicodeDecodeError as error:
         raise MXNetError(f"{source}: at byte {error.start}: not a symbol file, which is UTF-8 text") from None
     except (RecursionError, ValueError):
         raise MXNetError(f"{source}: not a symbol file: its nesting or one of its numbers is too large") from None
+
+
+def loads(text: str | bytes, np_shape: bool, source: str) -> list[Entry]:
+    """The graph's heads, for use with or without NumPy shapes. `source` stands for the file in errors."""
+    graph = _parsed(text, source)
     try:
         return _Decoder(graph, np_shape).graph(graph, 0)
     except MXNetError as error:
         raise MXNetError(f"{source}: {error}") from None
+
+
+def loads_as_saved(text: str | bytes, source: str) -> tuple[list[Entry], bool]:
+    """The graph's heads, and whether it was saved with NumPy shapes, which it then needs."""
+    heads, header = loads(text, False, source), _parsed(text, source).get("attrs", {})
+    return (loads(text, True, source), True) if header.get("is_np_shape") == ["int", 1] else (heads, False)
 
 
 def _field(holder: Any, key: str, kind: type, default: Any = None) -> Any:

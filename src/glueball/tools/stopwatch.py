@@ -66,7 +66,7 @@ class Stopwatch(Watcher):
             self._note_operators(job, [job.title], start, end, shapes=[x.shape for x in job.graph.inputs])
             return results
         self.note("span", "graph", "backward" if job.is_backward else "forward", start, end - start)
-        for step, began, ended in _outermost(steps):
+        for step, began, ended in outermost(steps):
             self._note_fused(job, step.origins, began, ended, step.kind)
         if not steps:  # it was interpreted, or its back end does not tell of steps
             self._note_fused(job, (node.origin for node in job.graph.nodes), start, end, "whole graph")
@@ -121,7 +121,7 @@ class Stopwatch(Watcher):
         change(size)
 
 
-def _outermost(steps: Sequence[tuple[Step, int, int]]) -> list[tuple[Step, int, int]]:
+def outermost(steps: Sequence[tuple[Step, int, int]]) -> list[tuple[Step, int, int]]:
     """A loop's step ends after the steps of its body, whose time it includes."""
     kept: list[tuple[Step, int, int]] = []
     for entry in steps:

@@ -13,11 +13,19 @@ from glueball.core.dtypes import as_dtype
 from glueball.core.errors import InvalidValue
 from glueball.core.extents import Dim, Extent, Shape
 from glueball.core.tensor import Type
-from glueball.formats.files import Path
+from glueball.formats import symbol_json
+from glueball.formats.files import Path, local_path, reading
 from glueball.formats.onnx import export
 from glueball.formats.onnx.library import load_onnx
+from glueball.graph.roles import needed_variables
 from mxnet import ndarray, symbol
+from mxnet.gluon import ParameterDict
+from mxnet.symbol.inference import listed
 from mxnet.util import is_np_shape
+
+
+class FixedAxisWarning(UserWarning):
+    """An axis that was to stay free can have only one size."""
 
 
 def get_operator_support(opset_version: int | None = None) -> list[str]:
@@ -51,13 +59,14 @@ def export_model(
     `run_shape_inference` stores the shapes of intermediate values too, and `verbose` prints the inputs and the file.
     """
     load_onnx()
+    np_shape = is_np_shape()
     if isinstance(sym, (str, os.PathLike)):
-        sym = symbol.load(sym)
+        sym, np_shape = _from_file(sym)
     if not isinstance(sym, symbol.Symbol):
         raise InvalidValue(f"sym must be a Symbol or the name of its file, not {type(sym).__name__}")
     if dynamic_input_shapes is not None and not dynamic:
         raise InvalidValue("dynamic_input_shapes takes effect only with dynamic=True")
-    needed, given = export.needed_variables(sym._heads), _named_arrays(params)
+    needed, given = needed_variables(sym._heads), _named_arrays(params)
     parameters = {name: _on_host(given[name]) for name in needed if name in given}
     shapes = in_shapes if input_shape is None else input_shape
     names = _input_names([name for name in dict.fromkeys(sym.list_inputs()) if name not in given], needed, shapes)
@@ -71,10 +80,10 @@ def export_model(
         name: Type(tuple(shape), as_dtype(dtype)) for name, shape, dtype in zip(names, shapes, dtypes) if name in needed
     }
 
-    declared = export.save_model(onnx_file_path, sym._heads, inputs, parameters, is_np_shape(), run_shape_inference)
+    declared = export.save_model(onnx_file_path, sym._heads, inputs, parameters, np_shape, run_shape_inference)
     for name, (shape, dtype) in declared.items():
         if dynamic_input_shapes is not None and shape != inputs[name].shape:
-            warnings.warn(f"the graph admits only the shape {shape} for the input {name!r}", stacklevel=2)
+            warnings.warn(f"the graph admits only the shape {shape} for the input {name!r}", FixedAxisWarning, 2)
         if verbose:
             print(f"input {name}: {dtype} {shape}", file=sys.stderr)
     if verbose:
@@ -82,11 +91,20 @@ def export_model(
     return onnx_file_path
 
 
+def _from_file(path: Path) -> tuple[symbol.Symbol, bool]:
+    """The graph, and whether it has NumPy shapes: the caller or the file may ask for those."""
+    if is_np_shape():
+        return symbol.load(path), True
+    with reading(path) as file:
+        heads, np_shape = symbol_json.loads_as_saved(file.read(), local_path(path))
+    return symbol.Symbol(heads), np_shape
+
+
 def _named_arrays(params: Any) -> dict[str, Any]:
     if isinstance(params, (str, os.PathLike)):
         params = ndarray.load(params) or {}
     parts = params if isinstance(params, (list, tuple)) and len(params) == 2 else [params]
-    if not all(isinstance(part, Mapping) for part in parts):
+    if not all(isinstance(part, (Mapping, ParameterDict)) for part in parts):
         raise InvalidValue("params must be a file of named arrays, a dict of arrays, or (arg_params, aux_params)")
     return {name.removeprefix("arg:").removeprefix("aux:"): array for part in parts for name, array in part.items()}
 
@@ -101,18 +119,20 @@ def _on_host(array: Any) -> np.ndarray:
 
 def _input_names(unbound: list[str], needed: Sequence[str], shapes: Sequence[Any] | None) -> list[str]:
     """The variables that `shapes` are for. Shapes may be given for the labels too."""
+    names = [name for name in unbound if name in needed]
+    if not (shapes is None or isinstance(shapes, Sequence)):
+        raise InvalidValue(f"in_shapes must be a list with a shape for each of: {listed(names)}")
     if shapes is not None and len(shapes) == len(unbound):
         return unbound
-    names = [name for name in unbound if name in needed]
     _one_each(shapes or (), names, "in_shapes")
     return names
 
 
 def _one_each(values: Sequence[Any], names: Sequence[str], argument: str) -> Sequence[Any]:
     if len(values) != len(names):
-        listed = ", ".join(names[:10]) + (" …" if len(names) > 10 else "")
         raise InvalidValue(
-            f"{argument} has {len(values)} entries, but needs one for each variable without a parameter: {listed}"
+            f"{argument} has {len(values)} entries, but needs one for each variable without a parameter: "
+            + listed(names)
         )
     return values
 

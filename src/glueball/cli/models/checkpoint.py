@@ -1,22 +1,26 @@
 """A model in any of the forms that the command line accepts."""
 
+import contextlib
 import glob
 import json
 import os
 import re
+from collections.abc import Collection
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 import mxnet as mx
-from glueball.core.errors import require
+from glueball.core.errors import MXNetError, require
 from glueball.formats import safetensors_files, symbol_json
 from glueball.formats.files import reading
 from glueball.formats.onnx_import import building
 from glueball.formats.onnx_import.reading import read_file
 from glueball.graph.node import Entry, Node, post_order, variables
-from mxnet.visualization import _Network
+from glueball.graph.roles import likely_weights, needed_variables
+from mxnet.symbol.inference import listed
 
 # What `convert` keeps in a safetensors file's metadata, so that the checkpoint can be made again.
 GRAPH_KEY, STATES_KEY = "mxnet_symbol", "mxnet_auxiliary_states"
@@ -34,6 +38,7 @@ class Checkpoint:
     states: list[str] = field(default_factory=list)
     np_shape: bool = False
     declared_shapes: dict[str, Any] = field(default_factory=dict)  # of inputs; None is a free extent
+    fed: Collection[str] = ()  # what the user describes is an input, even if it looks like a weight or a label
 
     @property
     def symbol(self) -> mx.sym.Symbol:
@@ -44,31 +49,36 @@ class Checkpoint:
     def variables(self) -> list[Node]:
         return variables(self.symbol._heads)
 
-    @property
+    @cached_property
     def labels(self) -> set[str]:
-        """The variables that only loss heads read, and that a prediction does not depend on."""
-        roles = [(entry.node, role) for node in post_order(self.heads) for entry, role in _roles(node)]
-        others = {node.name for node, role in roles if role != "label"}
-        return {node.name for node, _ in roles if node.operator is None} - others - set(self.arrays)
+        """The variables that a prediction does not depend on."""
+        return {node.name for node in self.variables} - set(needed_variables(self.heads)) - set(self.arrays)
 
-    @property
+    @cached_property
+    def missing_weights(self) -> list[str]:
+        """The variables without an array that look like weights. Gluon gives all its parameters a `__lr_mult__`."""
+        likely = likely_weights(post_order(self.heads))
+        weights = (node.name for node in self.variables if node in likely or "__lr_mult__" in node.attrs)
+        others = {*self.arrays, *self.declared_shapes, *self.fed, *self.labels}
+        return list(dict.fromkeys(name for name in weights if name not in others))
+
+    @cached_property
     def inputs(self) -> list[str]:
-        """Without arrays, the weights are told from the inputs by their roles and names."""
-        with mx.np_shape(self.np_shape):
-            is_whole = self.arrays or self.declared_shapes
-            weights = set(self.arrays) if is_whole else {node.name for node in _Network(self.symbol, None).weights}
-        hidden = weights | self.labels
+        hidden = {*self.arrays, *self.missing_weights, *self.labels.difference(self.fed)}
         return list(dict.fromkeys(node.name for node in self.variables if node.name not in hidden))
 
     def require_weights(self) -> None:
-        needed = {node.name for node in self.variables} - self.labels - set(self.inputs)
-        require(self.arrays or not needed, f"{self.files[0]} has no weights: there is no PREFIX-NNNN.params beside it")
+        if not self.missing_weights:
+            return
+        require(self.arrays, f"{self.files[0]} has no weights: there is no PREFIX-NNNN.params beside it")
+        strays = sorted(self.arrays.keys() - {node.name for node in self.variables})
+        advice = "If that is an input, give it a --shape or an --input by name"
+        if strays:
+            advice = f"It has {listed(strays, 3)}; a graph goes with the file of `export`, not of `save_parameters`"
+        raise MXNetError(f"{self.files[-1]} has no array for {listed(self.missing_weights, 3)}. {advice}")
 
     def read_graph(self, text: str | bytes, source: str) -> None:
-        self.heads = symbol_json.loads(text, False, source)
-        header = json.loads(text).get("attrs")
-        if isinstance(header, dict) and header.get("is_np_shape") == ["int", 1]:
-            self.np_shape, self.heads = True, symbol_json.loads(text, True, source)
+        self.heads, self.np_shape = symbol_json.loads_as_saved(text, source)
 
     def read_arrays(self, path: str) -> None:
         loaded = mx.nd.load(path)
@@ -82,13 +92,14 @@ class Checkpoint:
             metadata = safetensors_files.read_metadata(file) if safetensors_files.is_safetensors(file) else {}
         if GRAPH_KEY in metadata:
             self.read_graph(metadata[GRAPH_KEY], path)
-        self.states += json.loads(metadata.get(STATES_KEY, "[]"))
+        self.states += _names_in(metadata.get(STATES_KEY, "[]"), path)
 
 
-def _roles(node: Node) -> list[tuple[Entry, str]]:
-    """Only a loss head's label is one that prediction can do without."""
-    is_head = node.operator is not None and node.operator.name.endswith("Output")
-    return [(entry, role if is_head else "") for entry, role in zip(node.inputs, node.input_names())]
+def _names_in(text: str, path: str) -> list[str]:
+    with contextlib.suppress(ValueError, RecursionError):
+        if isinstance(names := json.loads(text), list) and all(isinstance(name, str) for name in names):
+            return names
+    raise MXNetError(f"{path}: its metadata {STATES_KEY!r} is not a list of names")
 
 
 def graph_file_beside(params_file: str) -> str:
@@ -96,11 +107,21 @@ def graph_file_beside(params_file: str) -> str:
     return (numbered[1] if numbered else params_file.removesuffix(".params")) + _GRAPH_SUFFIX
 
 
-def _params_file(prefix: str, epoch: int | None) -> str | None:
+def epochs_of(graph_file: str) -> dict[int, str]:
+    """The numbered files of weights that go with a graph."""
+    prefix = _prefix(graph_file)
     found = (_NUMBERED.fullmatch(path) for path in glob.glob(f"{glob.escape(prefix)}-*.params"))
-    epochs = {int(match[2]): match[0] for match in found if match and match[1] == prefix}
-    listed = ", ".join(map(str, sorted(epochs))) or "none"
-    require(epoch is None or epoch in epochs, f"{prefix} has no epoch {epoch}; its epochs are: {listed}")
+    return {int(match[2]): match[0] for match in found if match and match[1] == prefix}
+
+
+def _prefix(graph_file: str) -> str:
+    return graph_file.removesuffix(_GRAPH_SUFFIX).removesuffix(".json")
+
+
+def _params_file(graph_file: str, epoch: int | None) -> str | None:
+    prefix, epochs = _prefix(graph_file), epochs_of(graph_file)
+    known = ", ".join(map(str, sorted(epochs))) or "none"
+    require(epoch is None or epoch in epochs, f"{prefix} has no epoch {epoch}; its epochs are: {known}")
     if not epochs:
         return f"{prefix}.params" if os.path.isfile(f"{prefix}.params") else None
     return epochs[max(epochs) if epoch is None else epoch]
@@ -115,8 +136,8 @@ def _from_onnx(path: str) -> Checkpoint:
     return Checkpoint([path], imported.heads, arrays, list(imported.states), declared_shapes=declared)
 
 
-def load(path: str, epoch: int | None = None) -> Checkpoint:
-    checkpoint = Checkpoint()
+def load(path: str, epoch: int | None = None, fed: Collection[str] = ()) -> Checkpoint:
+    checkpoint = Checkpoint(fed=fed)
     params_file: str | None = path
     if os.path.isfile(path) and not path.endswith(".json"):
         require(epoch is None, f"--epoch goes with a prefix, and {path} is one file")
@@ -125,7 +146,7 @@ def load(path: str, epoch: int | None = None) -> Checkpoint:
         graph_file = graph_file_beside(path)
     else:
         graph_file = path if path.endswith(".json") else path + _GRAPH_SUFFIX
-        params_file = _params_file(graph_file.removesuffix(_GRAPH_SUFFIX).removesuffix(".json"), epoch)
+        params_file = _params_file(graph_file, epoch)
         is_there = params_file or os.path.isfile(graph_file)
         require(is_there, f"{path}: there is no such file, and no checkpoint with this prefix")
     if os.path.isfile(graph_file):

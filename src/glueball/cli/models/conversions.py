@@ -5,6 +5,7 @@ import collections
 import dataclasses
 import json
 import math
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -17,6 +18,7 @@ from glueball.core.errors import MXNetError, require
 from glueball.formats import params, safetensors_files, symbol_json
 from glueball.formats.files import replacing
 from glueball.graph.node import post_order
+from mxnet.onnx.mx2onnx import FixedAxisWarning
 
 Values = Mapping[str, np.ndarray]
 Check = dict[str, Any]
@@ -24,10 +26,15 @@ _TOLERANCE, _HALF_TOLERANCE = 1e-4, 1e-2
 
 
 def _write_onnx(model: Checkpoint, path: str, values: Values, free_batch: bool) -> None:
-    shapes, dtypes = [x.shape for x in values.values()], [x.dtype for x in values.values()]
-    patterns = [("batch", *shape[1:]) for shape in shapes] if free_batch else None
-    with mx.np_shape(model.np_shape):
-        mx.onnx.export_model(model.symbol, model.arrays, shapes, dtypes, path, False, free_batch, patterns)
+    inputs = [x for name, x in values.items() if name not in model.labels]
+    shapes, dtypes = [x.shape for x in inputs], [x.dtype for x in inputs]
+    patterns = [("batch", *shape[1:]) if shape else () for shape in shapes] if free_batch else None
+    with mx.np_shape(model.np_shape), warnings.catch_warnings():
+        warnings.simplefilter("error", FixedAxisWarning)
+        try:
+            mx.onnx.export_model(model.symbol, model.arrays, shapes, dtypes, path, False, free_batch, patterns)
+        except FixedAxisWarning as warning:
+            raise MXNetError(f"the batch cannot be free: {warning}; convert it without --free-batch") from None
 
 
 def _write_safetensors(model: Checkpoint, path: str, *_: Any) -> None:
@@ -89,6 +96,12 @@ def _error(got: np.ndarray, want: np.ndarray) -> float:
     return math.inf if np.isnan(error) else float(error)
 
 
+def _varies(output: np.ndarray) -> bool:
+    """Whether an output is more than NaN, or than the one value that a saturated or empty prediction repeats."""
+    finite = output[np.isfinite(output)]
+    return bool(finite.size) and (output.size == 1 or finite.min() < finite.max())
+
+
 def _same_outputs(what: str, got: Sequence[np.ndarray], want: Sequence[np.ndarray], tolerance: float | None) -> Check:
     if tolerance is None:
         tolerance = _HALF_TOLERANCE if any(x.dtype == np.float16 for x in want) else _TOLERANCE
@@ -129,11 +142,15 @@ def convert(source: Checkpoint, path: str, suffix: str, arguments: argparse.Name
     checks = [_same_contents(result, model)] if result else []
     batches = [values] * bool(runs)
     if arguments.free_batch:
-        batches.append({name: np.concatenate([x, x[:1], x[::-1]]) for name, x in values.items()})
+        batches.append({name: np.concatenate([x, x[:1], x[::-1]]) if x.ndim else x for name, x in values.items()})
     for batch in batches:
         want = _in_onnx_runtime(source.files[0], batch) if from_onnx else feeding.Runner(source, batch)()
         got = feeding.Runner(result, batch)() if result else _in_onnx_runtime(path, batch)
         shapes = ", ".join(f"{name} {x.shape}" for name, x in batch.items())
         peer = " against ONNX Runtime" if from_onnx else " in ONNX Runtime" if to_onnx else ""
         checks.append(_same_outputs(f"the outputs{peer}, for {shapes}", got, want, arguments.tolerance))
+        if batch is values and not any(map(_varies, want)):
+            notes.append(
+                "the outputs hardly vary for these inputs, so the comparison shows little; give a real --input"
+            )
     return notes, checks

@@ -1,9 +1,10 @@
 """Convert a model to ONNX, safetensors or a checkpoint, and verify the result against the source."""
 
 import argparse
+import filecmp
 import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from glueball.cli import reporting
@@ -36,6 +37,19 @@ def _lines(facts: dict[str, Any]) -> Iterator[str]:
     yield "wrote " + ", ".join(facts["written"]) if facts["verified"] else "nothing was written"
 
 
+def _require_replaceable(path: str, draft: str, sources: Sequence[str], target_name: str) -> None:
+    from glueball.cli.models.checkpoint import epochs_of
+
+    if not os.path.exists(path):
+        return
+    is_source = any(os.path.samefile(path, one) for one in sources)
+    require(not is_source, f"{path} is a file of the source; choose another name")
+    require(os.path.isfile(path), f"{path} is there, and is not a file")
+    if path.endswith(".json") and not filecmp.cmp(path, draft, shallow=False):
+        others = ", ".join(one for one in epochs_of(path).values() if os.path.basename(one) != target_name)
+        require(not others, f"{path} is another graph, that of {others}; choose another prefix")
+
+
 def run(arguments: argparse.Namespace) -> int:
     from glueball.cli.models import checkpoint, conversions
 
@@ -44,7 +58,8 @@ def run(arguments: argparse.Namespace) -> int:
     require(suffix in conversions.WRITERS, f"{arguments.target}: the target must end in .onnx, .safetensors or .params")
     require(os.path.isdir(folder or "."), f"{folder}: there is no such folder")
     require(suffix == ".onnx" or not arguments.free_batch, "--free-batch applies to an .onnx target")
-    source = checkpoint.load(arguments.model, arguments.epoch)
+    require(arguments.tolerance is None or arguments.tolerance >= 0, "--tolerance must be a number of 0 or more")
+    source = checkpoint.load(arguments.model, arguments.epoch, options.named_inputs(arguments))
     with tempfile.TemporaryDirectory(".partial", ".", folder or ".") as staging:
         draft = os.path.join(staging, name)
         notes, checks = conversions.convert(source, draft, suffix, arguments)
@@ -52,10 +67,8 @@ def run(arguments: argparse.Namespace) -> int:
         # The target comes last, so whoever sees it finds the files that go with it.
         made = sorted(os.listdir(staging), key=name.__eq__) if is_verified else []
         written = [os.path.join(folder, one) for one in made]
-        for path in filter(os.path.exists, written):
-            is_source = any(os.path.samefile(path, one) for one in source.files)
-            require(not is_source, f"{path} is a file of the source; choose another name")
-            require(os.path.isfile(path), f"{path} is there, and is not a file")
+        for one, path in zip(made, written):
+            _require_replaceable(path, os.path.join(staging, one), source.files, name)
         for one, path in zip(made, written):
             os.replace(os.path.join(staging, one), path)
     facts = {"files": source.files, "written": written, "verified": is_verified, "checks": checks, "notes": notes}

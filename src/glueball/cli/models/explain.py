@@ -20,6 +20,7 @@ Inputs without a file are random. A graph without weights can be explained too."
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_model(parser)
+    reporting.add_device(parser)
     parser.add_argument(
         "--html", metavar="FILE", help="write a picture of the plan, as a page that needs no other file"
     )
@@ -28,15 +29,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def _timed(call: Callable[[], object]) -> list[tuple[Step, int, int]]:
-    from glueball.tools.stopwatch import _outermost
+    from glueball.tools.stopwatch import outermost
 
     seen: list[tuple[Step, int, int]] = []
-    outer, watch.observer = watch.observer, lambda step, start, end, *_: seen.append((step, start, end))
+    outer, watch.observer = watch.observer, lambda step, start, end: seen.append((step, start, end))
     try:
         call()
     finally:
         watch.observer = outer
-    return _outermost(seen)
+    return outermost(seen)
 
 
 def _feeds(step: Step, position: dict[Step, int]) -> Iterator[tuple[int, str]]:
@@ -70,7 +71,7 @@ def _lines(facts: dict[str, Any]) -> Iterator[str]:
         for index, x in enumerate(facts["steps"])
     ]
     yield from [] if facts["html"] else reporting.table([("step", "kind", "ms", "operators"), *rows])
-    yield f"{facts['operators']} operators in {len(rows)} steps, {facts['milliseconds']:.3f} ms"
+    yield plan_page.summary(facts)
     yield from [f"wrote {facts['html']}"] if facts["html"] else []
 
 
@@ -78,9 +79,9 @@ def run(arguments: argparse.Namespace) -> int:
     from glueball.cli.models import checkpoint, feeding
 
     require(arguments.repeat, "--repeat must be at least 1")
-    model = checkpoint.load(arguments.model, arguments.epoch)
+    model = checkpoint.load(arguments.model, arguments.epoch, options.named_inputs(arguments))
     values = feeding.inputs(model, arguments, makes_up=True)
-    runner = feeding.Runner(model, values, threshold=0)
+    runner = feeding.Runner(model, values, arguments.device, threshold=0)
     require(not runner.graph.is_dynamic, "a shape in this model depends on values, so its operators run one by one")
     for _ in range(2):  # the first run compiles, and does the work on the weights alone
         _timed(runner)
@@ -88,6 +89,7 @@ def run(arguments: argparse.Namespace) -> int:
     require(steps, "the model has no compiled steps; is GLUEBALL_COMPILE set to never?")
     facts = {
         "files": model.files,
+        "device": "{}({})".format(*arguments.device),
         "inputs": [{"name": name, "shape": x.shape, "dtype": x.dtype.name} for name, x in values.items()],
         "operators": sum(node.operator is not None for node in runner.graph.nodes),
         "milliseconds": sum(step["milliseconds"] for step in steps),

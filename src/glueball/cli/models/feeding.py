@@ -1,6 +1,7 @@
 """The inputs that the command line describes, and a checkpoint made ready to run on them."""
 
 import argparse
+import dataclasses
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -13,7 +14,9 @@ from glueball.core.errors import MXNetError, require
 from glueball.formats import images
 from glueball.formats.files import reading
 from glueball.graph.inference import Inference
-from glueball.graph.node import Entry, post_order
+from glueball.graph.node import Entry, Node, post_order
+from glueball.graph.partitioning import unused_name
+from glueball.graph.roles import with_labels
 from glueball.ops.attributes import literal
 from glueball.ops.context import Mode
 from glueball.runtime.compiled_graph import CompiledGraph
@@ -41,7 +44,8 @@ def described(checkpoint: Checkpoint, arguments: argparse.Namespace) -> dict[str
     usual = floats[0] if len(set(floats)) == 1 else float32
     for name in checkpoint.inputs:
         noted, code = literal(attrs[name].get("__shape__", "()")), int(attrs[name].get("__dtype__", -1))
-        shape = checkpoint.declared_shapes.get(name, tuple(n if n > 0 else None for n in noted or ()) or None)
+        extents = [noted] if isinstance(noted, int) else noted or ()
+        shape = checkpoint.declared_shapes.get(name, tuple(n if n > 0 else None for n in extents) or None)
         dtype = as_dtype(dtypes[name][0]) if name in dtypes else BY_CODE[code] if code >= 0 else usual
         types[name] = shapes.get(name, [shape])[0], dtype
     return types
@@ -128,26 +132,42 @@ def inputs(checkpoint: Checkpoint, arguments: argparse.Namespace, makes_up: bool
         values[name] = value.astype(dtype)
         is_whole = is_float(dtype) or np.array_equal(values[name], value)
         require(is_whole, f"the values for {name!r} do not fit its dtype, {dtype}")
+    if has_images and not stated:
+        _require_fit(checkpoint, values)
     return values
+
+
+def _require_fit(checkpoint: Checkpoint, values: Mapping[str, np.ndarray]) -> None:
+    try:
+        inferred(checkpoint, {name: (x.shape, x.dtype) for name, x in values.items()})
+    except MXNetError as error:
+        raise MXNetError(
+            f"{error}\nAn image keeps its size; to resize it, give a --shape such as 1,3,224,224"
+        ) from None
 
 
 class Runner:
     """A checkpoint's prediction. Labels are zeros, and weights that it lacks are made up."""
 
-    def __init__(self, checkpoint: Checkpoint, values: Mapping[str, np.ndarray], **options: Any) -> None:
-        self.np_shape, nodes = checkpoint.np_shape, checkpoint.variables
-        given, labels = {**checkpoint.arrays, **values}, checkpoint.labels
+    def __init__(
+        self, checkpoint: Checkpoint, values: Mapping[str, np.ndarray], device: Any = ("cpu", 0), **options: Any
+    ) -> None:
+        # What computes a label may need a shape that nothing tells, so each loss head gets a variable of its own.
+        taken = {node.name for node in checkpoint.variables}
+        heads = with_labels(checkpoint.heads, lambda _: [Entry(Node(None, unused_name("label", taken)))])
+        model = dataclasses.replace(checkpoint, heads=heads)
+        self.np_shape, nodes, given = model.np_shape, model.variables, {**model.arrays, **values}
         if absent := [node for node in nodes if node.name not in given]:
-            found = inferred(checkpoint, {name: (x.shape, x.dtype) for name, x in values.items()})
+            found = inferred(model, {name: (x.shape, x.dtype) for name, x in values.items()})
             for node in absent:
                 shape: Any = found.shapes.get(Entry(node))
                 require(shape is not None and None not in shape, f"the shape of {node.name!r} cannot be inferred")
-                filler = 0 if node.name in labels else 1 / np.prod(shape[1:])
+                filler = 0 if node.name in model.labels else 1 / np.prod(shape[1:])
                 given[node.name] = np.full(shape, filler, found.dtypes.get(Entry(node), float32))
         with mx.np_shape(self.np_shape):
-            self.arrays = [mx.nd.array(given[node.name], dtype=given[node.name].dtype) for node in nodes]
+            self.arrays = [mx.nd.array(given[x.name], mx.Context(*device), given[x.name].dtype) for x in nodes]
         stable = [at for at, node in enumerate(nodes) if node.name not in values]
-        self.graph = CompiledGraph(checkpoint.heads, nodes, stable, **options)
+        self.graph = CompiledGraph(heads, nodes, stable, **options)
 
     def __call__(self) -> list[np.ndarray]:
         with mx.np_shape(self.np_shape):

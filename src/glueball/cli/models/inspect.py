@@ -11,7 +11,7 @@ import numpy as np
 
 from glueball.cli import reporting
 from glueball.cli.models import options
-from glueball.cli.reporting import shape_text, size_text, table
+from glueball.cli.reporting import counted, shape_text, size_text, table
 from glueball.core.errors import MXNetError, require
 from glueball.formats import images, recordio
 from glueball.graph.node import Entry, post_order
@@ -47,7 +47,7 @@ def _records(path: str, most: int) -> dict[str, Any]:
 
 
 def _record_lines(facts: dict[str, Any]) -> Iterator[str]:
-    yield f"{facts['files'][0]}: {facts['count']:,} records, {size_text(facts['bytes'])}"
+    yield f"{facts['files'][0]}: {counted(facts['count'], 'record')}, {size_text(facts['bytes'])}"
     rows = [
         (x["offset"], x["bytes"], x["id"], shape_text(x["image"]) if x["image"] else "", str(x["label"])[:60])
         for x in facts["records"]
@@ -58,7 +58,7 @@ def _record_lines(facts: dict[str, Any]) -> Iterator[str]:
 def _model(arguments: argparse.Namespace) -> dict[str, Any]:
     from glueball.cli.models import checkpoint, feeding
 
-    model = checkpoint.load(arguments.model, arguments.epoch)
+    model = checkpoint.load(arguments.model, arguments.epoch, options.named_inputs(arguments))
     arrays = [{"name": k, "shape": x.shape, "dtype": x.dtype.name, "bytes": x.nbytes} for k, x in model.arrays.items()]
     facts = {"files": model.files, "arrays": arrays, "bytes": sum(x.nbytes for x in model.arrays.values())}
     facts["parameters"] = sum(x.size for x in model.arrays.values())
@@ -83,7 +83,7 @@ def _model(arguments: argparse.Namespace) -> dict[str, Any]:
     return facts | {"inputs": inputs, "outputs": outputs, "layers": layers}
 
 
-def _counted(number: int | None) -> str:
+def _number(number: int | None) -> str:
     return "?" if number is None else f"{number:,}"
 
 
@@ -91,7 +91,7 @@ def _model_lines(facts: dict[str, Any]) -> Iterator[str]:
     yield from [", ".join(facts["files"]), ""]
     if "layers" in facts:
         rows = [
-            (x["name"], x["operator"], ", ".join(map(shape_text, x["shapes"][:3])), _counted(x["parameters"]))
+            (x["name"], x["operator"], ", ".join(map(shape_text, x["shapes"][:3])), _number(x["parameters"]))
             for x in facts["layers"]
         ]
         yield from [*table([("layer", "operator", "output", "parameters"), *rows]), ""]
@@ -106,7 +106,7 @@ def _model_lines(facts: dict[str, Any]) -> Iterator[str]:
     stored = (
         f"{size_text(facts['bytes'])} in " + " and ".join(f"{n} {dtype}" for dtype, n in dtypes.items()) + " arrays"
     )
-    yield f"{_counted(facts['parameters'])} parameters; {stored if dtypes else 'no file of weights'}"
+    yield f"{_number(facts['parameters'])} parameters; {stored if dtypes else 'no file of weights'}"
 
 
 def run(arguments: argparse.Namespace) -> int:

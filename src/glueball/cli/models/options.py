@@ -1,10 +1,12 @@
 """The arguments that name a model and describe its inputs."""
 
 import argparse
+import math
 
 from glueball.cli.reporting import count
 
 MODEL = "a checkpoint's prefix, its -symbol.json or .params file, or an .onnx or .safetensors file"
+_MOST_ELEMENTS = 1 << 56
 
 
 def _named(text: str) -> tuple[str, str]:
@@ -17,6 +19,8 @@ def _named_shape(text: str) -> tuple[str, tuple[int, ...]]:
     extents = value.strip("()[]").replace("x", ",").replace(",", " ").split()
     if not extents or not all(extent.isdecimal() and int(extent) for extent in extents):
         raise argparse.ArgumentTypeError(f"{text!r} is not a shape such as data=1,3,224,224")
+    if math.prod(map(int, extents)) > _MOST_ELEMENTS:
+        raise argparse.ArgumentTypeError(f"no array can be as large as {text!r}")
     return name, tuple(map(int, extents))
 
 
@@ -25,6 +29,10 @@ def _numbers(text: str) -> list[float]:
         return [float(number) for number in text.split(",")]
     except ValueError:
         raise argparse.ArgumentTypeError(f"{text!r} is not one number, or one for each channel") from None
+
+
+def named_inputs(arguments: argparse.Namespace) -> set[str]:
+    return {name for flag in ("shape", "dtype", "input") for name, _ in getattr(arguments, flag, ())}
 
 
 def add_model(parser: argparse.ArgumentParser, help: str = MODEL, with_files: bool = True) -> None:

@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from glueball.cli.reporting import printable, shape_text
+from glueball.cli.reporting import counted, printable, shape_text
 
 _LANE = 14  # pixels between two lines of the graph
 _JOIN = 22  # pixels from the top of a row to its dot
@@ -75,6 +75,11 @@ def _rows(steps: Sequence[dict[str, Any]], total: float) -> Iterator[str]:
         )
 
 
+def summary(facts: dict[str, Any]) -> str:
+    work = f"{counted(facts['operators'], 'operator')} in {counted(len(facts['steps']), 'step')}"
+    return f"{work}, {facts['milliseconds']:.3f} ms on {facts['device']}"
+
+
 def render(facts: dict[str, Any]) -> str:
     steps, total, title = facts["steps"], facts["milliseconds"] or 1, _text(os.path.basename(facts["files"][0]))
     times: dict[str, float] = collections.defaultdict(float)
@@ -92,7 +97,7 @@ def render(facts: dict[str, Any]) -> str:
         '<!doctype html><html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">',
         """<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">""",
         f"<title>{title}</title><style>{_STYLE}</style><h1>{title}</h1>",
-        f"<p>{facts['operators']} operators in {len(steps)} steps take {facts['milliseconds']:.3f} ms on {inputs}.</p>",
+        f"<p>{summary(facts)}, for {inputs}.</p>",
         f'<div class="shares">{shares}</div><p class="legend">{"".join(legend)}</p>',
         f"<h2>Slowest steps</h2><ol>{''.join(slowest)}</ol>",
         "<h2>Steps</h2><p>A box holds the operators fused into one step. Lines lead to the steps that read it.</p>",

@@ -23,6 +23,7 @@ _MOST_ROWS_SHOWN = 16
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_model(parser)
+    reporting.add_device(parser)
     add = parser.add_argument_group("results").add_argument
     add("--top", type=reporting.count, default=5, metavar="K", help="rank K in each row of scores (default: 5)")
     add("--labels", metavar="FILE", help="the classes' names, one on each line")
@@ -83,9 +84,10 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.labels:
         with reading(arguments.labels) as file:
             labels = file.read().decode(errors="replace").rstrip().splitlines()
-    model = checkpoint.load(arguments.model, arguments.epoch)
+    model = checkpoint.load(arguments.model, arguments.epoch, options.named_inputs(arguments))
     model.require_weights()
-    names, outputs = model.symbol.list_outputs(), feeding.Runner(model, feeding.inputs(model, arguments, False))()
+    names, values = model.symbol.list_outputs(), feeding.inputs(model, arguments, makes_up=False)
+    outputs = feeding.Runner(model, values, arguments.device)()
     widths = [output.shape[1] for output in outputs if _scores(output) is not None]
     fits = not arguments.labels or len(labels) in widths
     require(fits, f"{arguments.labels} names {len(labels)} classes, but the outputs have {widths or 'none'}")

@@ -6,6 +6,7 @@ import re
 import sys
 from typing import Any
 
+from glueball.cli.reporting import add_device
 from glueball.core.errors import MXNetError
 
 _STATISTICS = ("mean", "p50", "p90", "p99")
@@ -24,19 +25,13 @@ def _attribute(text: str) -> tuple[str, str]:
     return name, value
 
 
-def _device(text: str) -> tuple[str, int]:
-    if not (match := re.fullmatch(r"(cpu|gpu)(?::(\d+))?", text)):
-        raise argparse.ArgumentTypeError(f"a device is written as cpu, gpu or gpu:1, not {text!r}")
-    return match[1], int(match[2] or 0)
-
-
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("operators", nargs="*", metavar="OPERATOR", help="a name, or a pattern such as 'broadcast_*' (default: all)")
     add("--json", action="store_true", help="print JSON instead of a table")
     add("--runs", type=int, default=100, help="timed calls (default: 100)")
     add("--warmup", type=int, default=3, help="calls before those; the first one compiles (default: 3)")
-    add("--ctx", type=_device, default="cpu", help="cpu (the default), gpu or gpu:N")
+    add_device(parser)
     add("--dtype", choices=("float16", "float32", "float64"), default="float32", help="of the real-valued inputs")
     add(
         "--input", type=_shape, action="append", default=[], metavar="SHAPE", help="one for each input of your own call"
@@ -52,7 +47,7 @@ def run(arguments: argparse.Namespace) -> int:
 
     if arguments.runs < 1 or arguments.warmup < 0:
         raise MXNetError("--runs must be at least 1, and --warmup at least 0")
-    context, rows, failed = mx.Context(*arguments.ctx), [], False
+    context, rows, failed = mx.Context(*arguments.device), [], False
     mx.nd.zeros(1, context)  # a missing device is one error, not one for each operator
     for case in tqdm(_cases(arguments), disable=None, leave=False):
         case = timing.in_dtype(case, arguments.dtype)

@@ -1,4 +1,4 @@
-"""ONNX export. `to_model` and `save_model` convert a graph, and `why_not` says whether one node converts.
+"""ONNX export. `to_model` and `save_model` convert a graph.
 
 An operator that ONNX has too becomes that one. Every other is traced to primitives, each of which has a rule.
 An extent may be a `Dim.named(...)`, which stays free unless the graph admits only one value for it.
@@ -30,10 +30,10 @@ from glueball.formats.onnx.export.emitter import Emitter
 from glueball.formats.onnx.export.native import OPSET
 from glueball.formats.onnx.export.steps import Block, Value
 from glueball.formats.onnx.export.support import supported_operators
-from glueball.formats.onnx.export.tracing import trace_graph, without_labels
+from glueball.formats.onnx.export.tracing import trace_graph
 from glueball.formats.onnx.export.writing import Writer
-from glueball.graph.embedding import unpacked
-from glueball.graph.node import Entry, Node, variables
+from glueball.graph.node import Entry
+from glueball.graph.roles import needed_variables, prediction
 from glueball.ops.context import Mode
 
 Parameters = Mapping[str, np.ndarray]
@@ -62,27 +62,6 @@ def save_model(
     return {names[value]: declared for value, declared in block.inputs}
 
 
-def why_not(node: Node, input_types: Sequence[Type], np_shape: bool = False) -> str | None:
-    """None if the node converts for inputs of these types, and otherwise the reason."""
-    inputs = {f"input{position}": one for position, one in enumerate(input_types)}
-    alone = node.with_inputs([Entry(Node(None, name)) for name in inputs])
-    try:
-        _translate(alone.outputs(), inputs, {}, np_shape)
-    except MXNetError as error:
-        return str(error)
-    return None
-
-
-def needed_variables(heads: Sequence[Entry]) -> list[str]:
-    """The names of the variables that a prediction reads: all but the labels of loss heads."""
-    return list(dict.fromkeys(node.name for node in variables(_prediction(heads))))
-
-
-def _prediction(heads: Sequence[Entry]) -> list[Entry]:
-    """The graph as it was before any partitioning, and without its labels."""
-    return without_labels(unpacked(heads))
-
-
 def _translate(
     heads: Sequence[Entry], inputs: Mapping[str, Type], parameters: Parameters, np_shape: bool
 ) -> tuple[Block, dict[Value, str]]:
@@ -93,7 +72,7 @@ def _translate(
         raise MXNetError(f"these variables are neither inputs nor parameters: {', '.join(lacking)}")
     types = {name: Type(tuple(shape), np.dtype(dtype)) for name, (shape, dtype) in inputs.items()}
     types |= {name: Type(parameters[name].shape, parameters[name].dtype) for name in stored}
-    traced = trace_graph(_prediction(heads), types, Mode(training=False, np_shape=np_shape))
+    traced = trace_graph(prediction(heads), types, Mode(training=False, np_shape=np_shape))
 
     emitter = Emitter()
     names = {emitter.add_input(traced.variables[name], name): name for name in inputs}

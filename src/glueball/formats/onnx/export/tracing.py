@@ -13,12 +13,8 @@ from glueball.core.tensor import Kind, Origin, Tensor, Type, attributed_to, plac
 from glueball.formats.onnx.export.native import FREE_AXIS_RULES, LAYER_RULES, OPERATOR_RULES, NoConversion, native
 from glueball.graph.inference import Inference, has_open_rank
 from glueball.graph.node import Entry, Node, post_order
+from glueball.graph.roles import LOSS_HEADS
 from glueball.ops.context import Mode, Trace, tracing
-
-# They read their label, which is their second input, only for the gradient.
-LOSS_HEADS = (
-    "SoftmaxOutput", "SVMOutput", "LinearRegressionOutput", "LogisticRegressionOutput", "MAERegressionOutput",
-)  # fmt: skip
 
 
 class Traced(NamedTuple):
@@ -37,17 +33,8 @@ def refusal(origin: Origin | None, cause: Exception) -> MXNetError:
     return MXNetError(f"{title} cannot be exported to ONNX: {reason}")
 
 
-def without_labels(heads: Sequence[Entry]) -> list[Entry]:
-    """A copy of the graph whose loss heads have lost their labels."""
-    copies: dict[Node, Node] = {}
-    for node in post_order(heads):
-        inputs = node.inputs[:1] if node.operator and node.operator.name in LOSS_HEADS else node.inputs
-        copies[node] = node.with_inputs([Entry(copies[source], index) for source, index in inputs])
-    return [Entry(copies[node], index) for node, index in heads]
-
-
 def trace_graph(heads: Sequence[Entry], types: Mapping[str, Type], mode: Mode) -> Traced:
-    """Trace a graph `without_labels`, again and again while the operators tell more about its unknown extents."""
+    """Trace a `prediction`, again and again while the operators tell more about its unknown extents."""
     tracer = _Tracer(heads, types, mode)
     while True:
         with learning() as facts:
