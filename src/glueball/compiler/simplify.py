@@ -12,7 +12,7 @@ from glueball.core.errors import MXNetError
 from glueball.core.extents import is_known
 from glueball.core.graph import Graph
 from glueball.core.primitives import elementwise as e
-from glueball.core.primitives.custom import CUSTOM_GRADIENT, HOST_CALL, STOP_GRADIENT
+from glueball.core.primitives.custom import HOST_CALL, STOP_GRADIENT, marked_value
 from glueball.core.primitives.leaves import value_of
 from glueball.core.primitives.movement import BROADCAST, CONCATENATE, RESHAPE, SLICE, TRANSPOSE
 from glueball.core.tensor import SELECT, Kind, Primitive, Tensor
@@ -48,11 +48,6 @@ def simplify(graph: Graph) -> Graph:
 def _scalar(tensor: Tensor) -> float | None:
     value = value_of(tensor) if not tensor.shape else None
     return None if value is None else value.item()
-
-
-def _pass_marked_value(node: Tensor) -> Tensor | None:
-    [bundle] = node.inputs
-    return bundle.inputs[node.params["index"]] if bundle.primitive is CUSTOM_GRADIENT else None
 
 
 def _fold_constants(node: Tensor) -> Tensor | None:
@@ -138,8 +133,8 @@ def _slice_one_part(node: Tensor) -> Tensor | None:
 
 _RULES: dict[Primitive, tuple[Rule, ...]] = {
     SLICE: (_slice_one_part,),
-    STOP_GRADIENT: (lambda node: node.inputs[0],),
-    SELECT: (_pass_marked_value,),
+    STOP_GRADIENT: (marked_value,),
+    SELECT: (marked_value,),
     e.multiply: (_drop_unit_factor,),
     e.divide: (_drop_unit_factor,),
     e.power: (_expand_small_power,),

@@ -3,18 +3,15 @@
 import numpy as np
 
 from glueball.core.dtypes import int64
-from glueball.core.errors import IndexOutOfRange
 from glueball.core.primitives.elementwise import cast, equal, where
-from glueball.core.primitives.indexing import INDEX_OUT_OF_RANGE, take
+from glueball.core.primitives.indexing import check_indices, take
 from glueball.core.primitives.leaves import iota
 from glueball.core.primitives.movement import full, reshape, zeros_like
 from glueball.core.tensor import Primitive, Tensor
 
 
 def _assign(base: np.ndarray, values: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    outside = rows[(rows < 0) | (rows >= len(base))]
-    if outside.size:
-        raise IndexOutOfRange(f"{INDEX_OUT_OF_RANGE}: {outside[0]} for an axis of extent {len(base)}")
+    check_indices(rows, len(base))
     result = np.array(base, order="C")
     result[rows] = values
     return result

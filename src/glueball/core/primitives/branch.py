@@ -15,9 +15,10 @@ from glueball.core import primitives as p
 from glueball.core.autodiff import gradients
 from glueball.core.dtypes import boolean, int64, is_float
 from glueball.core.errors import require
+from glueball.core.evaluation import evaluate_graph, without_markers
 from glueball.core.extents import agree, agree_shapes
 from glueball.core.graph import Graph
-from glueball.core.primitives.loop import evaluate_graph, scan, without_markers
+from glueball.core.primitives.loop import scan
 from glueball.core.tensor import Primitive, Tensor, Type, placeholder
 
 Tensors = Sequence[Tensor]

@@ -7,7 +7,7 @@ import numpy as np
 
 from glueball.core.errors import MXNetError
 from glueball.core.extents import Shape
-from glueball.core.tensor import Kind, Primitive, Tensor
+from glueball.core.tensor import SELECT, Kind, Primitive, Tensor
 
 GradientRule = Callable[..., Sequence[Tensor | None]]
 
@@ -39,6 +39,13 @@ def with_gradients(values: Sequence[Tensor], inputs: Sequence[Tensor], rule: Gra
 def with_gradient(value: Tensor, inputs: Sequence[Tensor], rule: GradientRule) -> Tensor:
     """`with_gradients` for one value: `rule(cotangent, value, *inputs)`."""
     return with_gradients([value], inputs, lambda g, out, *inputs: rule(g[0], out[0], *inputs))[0]
+
+
+def marked_value(node: Tensor) -> Tensor | None:
+    """What a marker passes on, now that no gradient is to be taken. None for any other node."""
+    if node.primitive is SELECT and node.inputs[0].primitive is CUSTOM_GRADIENT:
+        return node.inputs[0].inputs[node.params["index"]]
+    return node.inputs[0] if node.primitive is STOP_GRADIENT else None
 
 
 def _call(*arrays: np.ndarray, function: Callable[..., Any], types: tuple[Any, ...], rule: Any) -> list[np.ndarray]:

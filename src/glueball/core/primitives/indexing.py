@@ -17,7 +17,7 @@ def _with_extent(shape: Shape, axis: int, extent: Extent) -> Shape:
     return (*shape[:axis], extent, *shape[axis + 1 :])
 
 
-def _check(indices: np.ndarray, extent: int) -> None:
+def check_indices(indices: np.ndarray, extent: int) -> None:
     if indices.size and not 0 <= indices.min() <= indices.max() < extent:
         wrong = indices.min() if indices.min() < 0 else indices.max()
         raise IndexOutOfRange(f"{INDEX_OUT_OF_RANGE}: {wrong} for an axis of extent {extent}")
@@ -32,7 +32,7 @@ def _gather(x: np.ndarray, indices: np.ndarray, axis: int) -> np.ndarray:
     shape = np.broadcast_shapes(_with_extent(x.shape, axis, 1), indices.shape)
     if 0 in shape:
         return np.empty(shape, x.dtype)
-    _check(indices, x.shape[axis])
+    check_indices(indices, x.shape[axis])
     if indices.size == indices.shape[axis]:
         return np.take(x, indices.ravel(), axis)
     return np.take_along_axis(x, indices, axis)
@@ -43,7 +43,7 @@ def _scatter_add(updates: np.ndarray, indices: np.ndarray, axis: int, extent: in
     result = np.zeros(shape, updates.dtype)
     if not updates.size:
         return result
-    _check(indices, extent)
+    check_indices(indices, extent)
     # One flat index takes NumPy's fast path for unbuffered addition.
     grid: list[np.ndarray] = list(np.indices(updates.shape, sparse=True))
     grid[axis] = indices

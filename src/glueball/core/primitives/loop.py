@@ -13,13 +13,14 @@ import numpy as np
 from glueball.core.autodiff import gradients
 from glueball.core.dtypes import is_float
 from glueball.core.errors import require
+from glueball.core.evaluation import evaluate_graph, without_markers
 from glueball.core.extents import agree, agree_shapes
 from glueball.core.graph import Graph
-from glueball.core.primitives.custom import CUSTOM_GRADIENT, STOP_GRADIENT, with_gradient
+from glueball.core.primitives.custom import with_gradient
 from glueball.core.primitives.leaves import value_of
 from glueball.core.primitives.matmul import MATMUL, matmul
 from glueball.core.primitives.movement import BROADCAST, RESHAPE, TRANSPOSE, reshape, transpose, zeros_like
-from glueball.core.tensor import SELECT, Primitive, Tensor, Type, placeholder
+from glueball.core.tensor import Primitive, Tensor, Type, placeholder
 
 T = TypeVar("T")
 Tensors = Sequence[Tensor]
@@ -51,26 +52,6 @@ class Loop:
     def step(self) -> Graph:
         """The body as it is run."""
         return without_markers(self.body)
-
-
-def without_markers(graph: Graph) -> Graph:
-    """The graph without its gradient markers, and without what only they refer to."""
-
-    def unmarked(node: Tensor, inputs: list[Tensor]) -> Tensor | None:
-        if node.primitive is SELECT and inputs[0].primitive is CUSTOM_GRADIENT:
-            return inputs[0].inputs[node.params["index"]]
-        return inputs[0] if node.primitive is STOP_GRADIENT else None
-
-    return graph.rewrite(unmarked)
-
-
-def evaluate_graph(graph: Graph, arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
-    """The outputs of a graph without markers. They may share memory with the inputs."""
-    values: dict[Tensor, Any] = dict(zip(graph.inputs, arrays))
-    for node in graph.nodes:
-        assert node.primitive.evaluate is not None
-        values[node] = node.primitive.evaluate(*[values[source] for source in node.inputs], **node.params)
-    return [values[output] for output in graph.outputs]
 
 
 def _run(*arrays: np.ndarray, loop: Loop, step: Callable[..., Any] | None = None) -> list[np.ndarray]:

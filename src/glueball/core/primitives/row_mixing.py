@@ -8,24 +8,18 @@ from typing import Any
 
 import numpy as np
 
-from glueball.core.errors import IndexOutOfRange
 from glueball.core.extents import Extent
-from glueball.core.primitives.indexing import INDEX_OUT_OF_RANGE
+from glueball.core.primitives.indexing import check_indices
 from glueball.core.tensor import Primitive, Tensor
 
 _CHUNK_ELEMENTS = 1 << 16  # gathered rows should still be in the cache when they are used
-
-
-def _check(indices: np.ndarray, height: int) -> None:
-    if indices.size and not 0 <= indices.min() <= indices.max() < height:
-        raise IndexOutOfRange(f"{INDEX_OUT_OF_RANGE} for a table of {height} rows")
 
 
 def sparse_rows(weights: np.ndarray, indices: np.ndarray, counts: np.ndarray, height: int) -> Any:
     """The SciPy matrix whose row `i` has the next `counts[i]` of the weights, in the columns `indices`."""
     from scipy.sparse import csr_array
 
-    _check(indices, height)  # SciPy would read out of bounds
+    check_indices(indices, height)  # SciPy would read out of bounds
     starts = np.concatenate([[0], np.cumsum(counts)])
     return csr_array((weights.ravel(), indices.ravel(), starts), shape=(len(counts), height))
 
@@ -35,7 +29,7 @@ def _matrix(indices: np.ndarray, weights: np.ndarray, height: int) -> Any:
 
 
 def _row_products(table: np.ndarray, indices: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    _check(indices, len(table))
+    check_indices(indices, len(table))
     table, result = np.ascontiguousarray(table), np.empty(indices.shape, table.dtype)
     step = max(_CHUNK_ELEMENTS // max(indices.shape[1] * table.shape[1], 1), 1)
     for start in range(0, len(indices), step):

@@ -10,10 +10,10 @@ from typing import Annotated, Any, Literal, TypeAlias, TypeVar
 import numpy as np
 
 from glueball.core.errors import MXNetError, require
+from glueball.core.evaluation import evaluate_graph, without_markers
 from glueball.core.extents import UnknownExtent
 from glueball.core.graph import Graph, ancestors
 from glueball.core.primitives.leaves import EXTENT
-from glueball.core.primitives.loop import evaluate_graph, without_markers
 from glueball.core.tensor import INPUT, Tensor
 
 Body = TypeVar("Body", bound=Callable[..., Any])
