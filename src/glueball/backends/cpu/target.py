@@ -3,13 +3,13 @@
 from collections.abc import Hashable, Sequence
 
 from glueball.backends.cpu.llvm.arithmetic import rules_for
-from glueball.backends.cpu.loops import prepare_loops
 from glueball.backends.cpu.native import NativeCall
 from glueball.backends.cpu.routines.integers import assign_byte_products
 from glueball.backends.cpu.routines.selection import assign_routines, has_routine
 from glueball.backends.cpu.threads import threads
+from glueball.backends.cpu.tiling import CacheTiling
 from glueball.compiler.epilogue import attach_epilogues, transpose_products
-from glueball.compiler.geometry import CacheTiling
+from glueball.compiler.invariants import prepare_loops
 from glueball.compiler.layout import COPY
 from glueball.compiler.motion import drop_empty
 from glueball.compiler.plan import LibraryLaunch

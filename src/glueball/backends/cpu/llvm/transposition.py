@@ -9,8 +9,9 @@ from typing import NamedTuple
 from glueball.backends.cpu.llvm.arguments import FIRST_SLOT
 from glueball.backends.cpu.llvm.emitter import Emitter, Value, index
 from glueball.backends.cpu.llvm.render import SIGNATURE
+from glueball.backends.cpu.tiling import CacheTiling
 from glueball.compiler.domain import Domain
-from glueball.compiler.geometry import CacheTiling, merged_axes
+from glueball.compiler.geometry import merged_axes
 from glueball.compiler.loops import Axis
 from glueball.compiler.plan import KernelLaunch
 from glueball.compiler.strides import order_of
