@@ -1,7 +1,8 @@
 """Writes the text of one LLVM function. Only numbers and our own names ever reach it, never a user's text."""
 
 import struct
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import NamedTuple
 
 SCALAR = 0  # the width of a plain scalar; data is always a vector, if only of one lane
@@ -126,9 +127,10 @@ class Emitter:
     def store(self, x: Value, pointer: Value) -> None:
         self.effect(f"store {x}, {pointer}, align 1")
 
-    def prefetch(self, pointer: Value, for_writing: bool) -> None:
+    def prefetch(self, pointer: Value, for_writing: bool = False, level: int = 1) -> None:
+        """Into the cache of that `level`."""
         self.declarations["declare void @llvm.prefetch.p0(ptr, i32, i32, i32)"] = None
-        self.effect(f"call void @llvm.prefetch.p0({pointer}, i32 {int(for_writing)}, i32 3, i32 1)")
+        self.effect(f"call void @llvm.prefetch.p0({pointer}, i32 {int(for_writing)}, i32 {4 - level}, i32 1)")
 
     def word(self, table: Value, position: Operand) -> Value:
         """An entry of a table of int64."""
@@ -138,6 +140,21 @@ class Emitter:
         self.lines.append(f"{block}:")
         self.block = block
 
+    @contextmanager
+    def repeating(self, initial: Sequence[Value], condition: Callable[[list[Value]], Value]) -> Iterator[list[Value]]:
+        """A loop that carries values while `condition` holds of them. The body leaves the next ones in its list."""
+        head, inside, after, before = self.fresh("head"), self.fresh("body"), self.fresh("after"), self.block
+        self.effect(f"br label %{head}")
+        self._start(head)
+        current = [self.value("", x.element, x.width) for x in initial]
+        self.effect(f"br {condition(current)}, label %{inside}, label %{after}")
+        self._start(inside)
+        yield (following := list(current))
+        self.effect(f"br label %{head}")
+        for line, (first, then) in enumerate(zip(initial, following, strict=True), self.lines.index(f"{head}:") + 1):
+            self.lines[line] += f"phi {first.type} [{first.name}, %{before}], [{then.name}, %{self.block}]"
+        self._start(after)
+
     def loop_while(
         self,
         carried: Sequence[Value],
@@ -145,18 +162,9 @@ class Emitter:
         body: Callable[[list[Value]], Sequence[Value]],
     ) -> list[Value]:
         """`while condition(carried): carried = body(carried)`. Gives the final values."""
-        head, inside, after, before = self.fresh("head"), self.fresh("body"), self.fresh("after"), self.block
-        self.effect(f"br label %{head}")
-        self._start(head)
-        first_phi = len(self.lines)
-        current = [self.value("", x.element, x.width) for x in carried]
-        self.effect(f"br {condition(current)}, label %{inside}, label %{after}")
-        self._start(inside)
-        following = body(current)
-        self.effect(f"br label %{head}")
-        for line, (initial, next_value) in enumerate(zip(carried, following, strict=True), first_phi):
-            self.lines[line] += f"phi {initial.type} [{initial.name}, %{before}], [{next_value.name}, %{self.block}]"
-        self._start(after)
+        with self.repeating(carried, condition) as values:
+            current = list(values)
+            values[:] = body(current)
         return current
 
     def loop(
@@ -177,11 +185,12 @@ class Emitter:
     def _advance(self, counter: Value, step: int, carried: Sequence[Value]) -> list[Value]:
         return [self.binary("add nsw", counter, step), *carried]
 
-    def when(self, condition: Value, body: Callable[[], None]) -> None:
+    @contextmanager
+    def only_if(self, condition: Value) -> Iterator[None]:
         inside, after = self.fresh("then"), self.fresh("after")
         self.effect(f"br {condition}, label %{inside}, label %{after}")
         self._start(inside)
-        body()
+        yield
         self.effect(f"br label %{after}")
         self._start(after)
 

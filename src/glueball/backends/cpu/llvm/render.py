@@ -276,7 +276,8 @@ class _Renderer:
     def report(self, wrong: Value, status: int) -> None:
         e = self.e
         anywhere = e.compare("ne", e.lanes_as_bits(wrong), 0)
-        e.when(anywhere, lambda: e.store(index(status), e.offset(_FRAME, "i64", STATUS)))
+        with e.only_if(anywhere):
+            e.store(index(status), e.offset(_FRAME, "i64", STATUS))
 
     def lane_addresses(self, op: Op, cursor: Value, position: Value | None, width: int) -> list[Value]:
         e = self.e

@@ -45,24 +45,19 @@ def offsets() -> Function:
     return f
 
 
-def _mixed(f: Function, a: Value, b: Value, lanes: Sequence[int]) -> Value:
-    mask = ", ".join(f"i32 {lane}" for lane in lanes)
-    return f.value(f"shufflevector {a}, {b}, <{len(lanes)} x i32> <{mask}>", "float", len(lanes))
-
-
 def _transposed(f: Function, vectors: Sequence[Value]) -> list[Value]:
     """Four vectors as two 4×4 matrices side by side, each transposed."""
     (a, b, c, d), columns = vectors, []
     for pairs in ((0, 8, 1, 9, 4, 12, 5, 13), (2, 10, 3, 11, 6, 14, 7, 15)):
-        upper, lower = _mixed(f, a, b, pairs), _mixed(f, c, d, pairs)
-        columns += [_mixed(f, upper, lower, x) for x in ((0, 1, 8, 9, 4, 5, 12, 13), (2, 3, 10, 11, 6, 7, 14, 15))]
+        upper, lower = f.shuffle(a, pairs, b), f.shuffle(c, pairs, d)
+        columns += [f.shuffle(upper, x, lower) for x in ((0, 1, 8, 9, 4, 5, 12, 13), (2, 3, 10, 11, 6, 7, 14, 15))]
     return columns
 
 
 def read_transposed(f: Function, rows: Sequence[Word], offset: Word) -> list[Value]:
     """Four elements of each of eight rows, as four vectors of one element from each row."""
     pairs = zip(rows, rows[4:])
-    return _transposed(f, [_mixed(f, f.read(x, 4, offset), f.read(y, 4, offset), range(GROUP)) for x, y in pairs])
+    return _transposed(f, [f.shuffle(f.read(x, 4, offset), range(GROUP), f.read(y, 4, offset)) for x, y in pairs])
 
 
 def write_transposed(f: Function, columns: Sequence[Value], rows: Sequence[Word]) -> None:

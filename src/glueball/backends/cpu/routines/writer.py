@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from typing import Any, NamedTuple, TypeVar
 
 from glueball.backends.cpu.llvm import jit
@@ -136,29 +136,9 @@ class Function(Emitter):
             counter = Word(self, values[0])
             values[0] = (counter + body(counter)).value
 
-    @contextmanager
-    def _loop(self, initial: Sequence[Value], stop: Word | int) -> Iterator[list[Value]]:
-        """Runs while the first value is below `stop`. The body leaves the next values in the list that it gets."""
-        head, inside, after, before = self.fresh("head"), self.fresh("body"), self.fresh("after"), self.block
-        self.effect(f"br label %{head}")
-        self._start(head)
-        current = [self.value("", x.element, x.width) for x in initial]
-        self.effect(f"br {Word(self, current[0]) < stop}, label %{inside}, label %{after}")
-        self._start(inside)
-        yield (following := list(current))
-        self.effect(f"br label %{head}")
-        for line, (first, then) in enumerate(zip(initial, following, strict=True), self.lines.index(f"{head}:") + 1):
-            self.lines[line] += f"phi {first.type} [{first.name}, %{before}], [{then.name}, %{self.block}]"
-        self._start(after)
-
-    @contextmanager
-    def only_if(self, condition: Value) -> Iterator[None]:
-        inside, after = self.fresh("then"), self.fresh("after")
-        self.effect(f"br {condition}, label %{inside}, label %{after}")
-        self._start(inside)
-        yield
-        self.effect(f"br label %{after}")
-        self._start(after)
+    def _loop(self, initial: Sequence[Value], stop: Word | int) -> AbstractContextManager[list[Value]]:
+        """Runs while the first value is below `stop`."""
+        return self.repeating(initial, lambda values: Word(self, values[0]) < stop)
 
     def changed_if(self, condition: Value, values: Sequence[Value], change: Callable[[], list[Value]]) -> list[Value]:
         before = self.block
@@ -183,8 +163,7 @@ class Function(Emitter):
         self.store(vector, self._at(address, offset))
 
     def fetch(self, address: Word, offset: Word | int = 0, level: int = 1) -> None:
-        self.declarations["declare void @llvm.prefetch.p0(ptr, i32, i32, i32)"] = None
-        self.effect(f"call void @llvm.prefetch.p0({self._at(address, offset)}, i32 0, i32 {4 - level}, i32 1)")
+        self.prefetch(self._at(address, offset), level=level)
 
     def copy(self, destination: Word, source: Word, size: Word) -> None:
         self.declarations["declare void @llvm.memcpy.p0.p0.i64(ptr, ptr, i64, i1)"] = None
