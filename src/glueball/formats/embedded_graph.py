@@ -7,9 +7,9 @@ from typing import Annotated
 from glueball.core.errors import require
 from glueball.core.tensor import Tensor
 from glueball.formats import symbol_json
-from glueball.graph.control_flow import Subgraphs
 from glueball.graph.embedding import rules_of, run_inline
 from glueball.graph.node import Subgraph
+from glueball.graph.subgraphs import Subgraphs
 from glueball.ops.record import Updated, operator
 
 

@@ -8,10 +8,10 @@ from glueball.core.dtypes import DType
 from glueball.core.errors import MXNetError, require
 from glueball.core.extents import Shape
 from glueball.core.tensor import Tensor
-from glueball.graph.control_flow import Routine, infer_inputs
 from glueball.graph.inference import Inference
 from glueball.graph.node import Entry, Node, Subgraph, auxiliary_states, post_order, substitute
 from glueball.graph.rewrites import rewrite
+from glueball.graph.subgraphs import Routine, infer_inputs
 from glueball.ops import context
 from glueball.ops.record import Updated
 

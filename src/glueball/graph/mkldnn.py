@@ -11,10 +11,10 @@ from glueball.core.dtypes import DType, float32, int8
 from glueball.core.errors import require
 from glueball.core.extents import Shape
 from glueball.core.tensor import Tensor
-from glueball.graph.control_flow import Subgraphs
 from glueball.graph.embedding import only, rules_of, run_inline
 from glueball.graph.mkldnn_int8 import Output, run_quantized
 from glueball.graph.node import Node
+from glueball.graph.subgraphs import Subgraphs
 from glueball.ops.record import operator
 
 

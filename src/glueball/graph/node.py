@@ -34,6 +34,10 @@ class Entry(NamedTuple):
     node: "Node"
     output: int = 0
 
+    @property
+    def name(self) -> str:
+        return self.node.output_name(self.output)
+
 
 class Subgraph:
     """A graph that a node owns, such as a loop's body. Its inputs are its variables, in `post_order`."""

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from glueball.core.grouping import Grouping
 from glueball.graph.node import Entry, Node, Subgraph, post_order
+from glueball.graph.rewrites import detached
 from glueball.ops.context import Mode
 from glueball.ops.nn.shared_statistics import spans_devices
 
@@ -52,22 +53,8 @@ def _groups(nodes: Sequence[Node], chosen: Collection[Node]) -> list[list[Node]]
 
 
 def _part(members: Iterable[Node], outputs: list[Entry]) -> Part:
-    copies: dict[Node, Node] = {}
-    stand_ins: dict[Entry, Node] = {}
     names: set[str] = set()
-
-    def inner(entry: Entry) -> Entry:
-        if entry.node in copies:
-            return Entry(copies[entry.node], entry.output)
-        if entry not in stand_ins:
-            stand_ins[entry] = Node(None, unused_name(entry.node.output_name(entry.output), names))
-        return Entry(stand_ins[entry])
-
-    for node in members:
-        copies[node] = node.with_inputs(list(map(inner, node.inputs)))
-    subgraph = Subgraph(list(map(inner, outputs)))
-    outer = {node: entry for entry, node in stand_ins.items()}
-    return Part(subgraph, [outer[node] for node in subgraph.inputs], outputs)
+    return Part(*detached(members, outputs, lambda entry: Node(None, unused_name(entry.name, names))), outputs)
 
 
 def partition(heads: Sequence[Entry], chosen: Collection[Node], wrap: Callable[[Part], Node | None]) -> list[Entry]:

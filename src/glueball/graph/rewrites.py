@@ -1,6 +1,6 @@
 """Passes that give a changed copy of an operator graph."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 
 from glueball.graph.node import Entry, Node, Subgraph, post_order
 from glueball.ops import find_operator
@@ -22,24 +22,33 @@ def without_amp_casts(heads: Sequence[Entry]) -> list[Entry]:
     return rewrite(heads, lambda node, inputs: inputs if node.operator and node.operator.name in _AMP_CASTS else None)
 
 
-def cut(heads: Sequence[Entry], first_serial: int) -> tuple[Subgraph, list[Entry]]:
-    """A copy of the operators made since `first_serial`, and the entry that each of its inputs stands for."""
+def detached(
+    members: Iterable[Node], heads: Sequence[Entry], variable_for: Callable[[Entry], Node]
+) -> tuple[Subgraph, list[Entry]]:
+    """A copy of some operators, given in order, as a graph of its own; and the entry that each input stands for."""
     copies: dict[Node, Node] = {}
     stand_ins: dict[Entry, Node] = {}
 
     def copied(entry: Entry) -> Entry:
-        node, index = entry
-        if node in copies:
-            return Entry(copies[node], index)
+        if entry.node in copies:
+            return Entry(copies[entry.node], entry.output)
         if entry not in stand_ins:
-            stand_ins[entry] = Node(None, node.output_name(index), {} if node.operator else node.attrs)
+            stand_ins[entry] = variable_for(entry)
         return Entry(stand_ins[entry])
 
-    for node in post_order(heads, lambda node: node.operator is not None and node.serial >= first_serial):
-        copies[node] = node.with_inputs([copied(entry) for entry in node.inputs])
-    subgraph = Subgraph([copied(entry) for entry in heads])
+    for node in members:
+        copies[node] = node.with_inputs(list(map(copied, node.inputs)))
+    subgraph = Subgraph(list(map(copied, heads)))
     outer = {node: entry for entry, node in stand_ins.items()}
     return subgraph, [outer[node] for node in subgraph.inputs]
+
+
+def cut(heads: Sequence[Entry], first_serial: int) -> tuple[Subgraph, list[Entry]]:
+    """`detached`, for the operators made since `first_serial`. Variables keep their annotations."""
+    members = post_order(heads, lambda node: node.operator is not None and node.serial >= first_serial)
+    return detached(
+        members, heads, lambda entry: Node(None, entry.name, None if entry.node.operator else entry.node.attrs)
+    )
 
 
 def merge_equal_nodes(heads: Sequence[Entry], is_pure: Callable[[Node], bool]) -> list[Entry]:

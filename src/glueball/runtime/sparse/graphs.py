@@ -6,7 +6,7 @@ from typing import Any
 
 from glueball.graph.inference import Inference
 from glueball.graph.node import Entry, Node, post_order
-from glueball.graph.rewrites import rewrite
+from glueball.graph.rewrites import detached, rewrite
 from glueball.runtime import postponed
 from glueball.runtime.array import Array, Spec
 from glueball.runtime.compiled_graph import CompiledGraph
@@ -62,21 +62,12 @@ class SplitGraph:
         early = set(post_order(Entry(node) for node in types.nodes if types.touches_sparse(node)))
         self._is_late = [head.node not in early for head in heads]
 
-        crossing: dict[Entry, Node] = {}
-        late: dict[Node, Node] = {}
-
-        def seen_late(entry: Entry) -> Entry:
-            if entry.node in late:
-                return Entry(late[entry.node], entry.output)
-            return Entry(crossing.setdefault(entry, Node(None, entry.node.output_name(entry.output))))
-
-        for node in types.nodes:
-            if node.operator is not None and node not in early:
-                late[node] = node.with_inputs(list(map(seen_late, node.inputs)))
-        late_heads = [seen_late(head) for head in heads if head.node not in early]
+        members = [node for node in types.nodes if node.operator is not None and node not in early]
+        late_heads = [head for head in heads if head.node not in early]
+        late, crossing = detached(members, late_heads, lambda entry: Node(None, entry.name))
         parameters = {whole.variables[position] for position in whole.stable}
         stable = [position for position, entry in enumerate(crossing) if entry.node in parameters]
-        self._late = CompiledGraph(late_heads, list(crossing.values()), stable)
+        self._late = CompiledGraph(late.heads, late.inputs, stable)
         self._early = CompiledGraph([*crossing, *(head for head in heads if head.node in early)], whole.variables)
 
     def __call__(self, arrays: Sequence[Array], scalars: Any, cls: Any, out: Sequence[Array] | None = None) -> Any:
