@@ -151,10 +151,10 @@ def test_a_loop_over_an_integer_traces_once():
     x.attach_grad()
     with mx.autograd.record():
         total = x[0] + x[:, 0]
-        traced = len(dispatch._programs)
+        traced = len(dispatch.programs)
         for index in range(1, 50):
             total = total + x[index] + x[:, index]
-    assert len(dispatch._programs) == traced
+    assert len(dispatch.programs) == traced
     total.backward()
     assert (x.grad.asnumpy() == 2).all()
 

@@ -61,9 +61,9 @@ def test_results_never_share_memory_with_inputs_or_each_other():
 def test_a_new_scalar_needs_no_new_trace():
     x = nd.ones(3)
     x * 0.5
-    before = len(dispatch._programs)
+    before = len(dispatch.programs)
     assert [(x * value).asnumpy()[0] for value in (1.5, 2.5)] == [1.5, 2.5]
-    assert len(dispatch._programs) == before
+    assert len(dispatch.programs) == before
 
 
 def test_overflow_and_division_by_zero_raise_no_warning():

@@ -131,6 +131,12 @@ class Array:
 spec_of, data_of = attrgetter("_spec"), attrgetter("_data")  # mapping these is quicker than a comprehension
 
 
+def filled(spec: Spec, value: int) -> Array:
+    array = Array._new(spec.backend.empty(spec.shape, spec.dtype), spec)
+    array._data.fill(value)
+    return array
+
+
 def owners_of(arrays: Iterable[Array]) -> list[int]:
     """For each array, a number that those share whose memory may overlap."""
     return [id(array) if array._base is None else id(array._base) for array in arrays]

@@ -8,7 +8,7 @@ from typing import Any
 from glueball.core import primitives as p
 from glueball.core.errors import MXNetError
 from glueball.runtime import joint_backward, postponed
-from glueball.runtime.array import Array, SparseRows, Spec, owners_of
+from glueball.runtime.array import Array, SparseRows, Spec, filled, owners_of
 from glueball.runtime.dispatch import run_function
 from glueball.runtime.rows import densified, joined
 from glueball.runtime.state import set_training, state
@@ -105,7 +105,7 @@ class _Sweep:
             if [gradient for gradient in found if gradient is not None]:
                 cotangents: list[Any] = found
                 if not step.takes_rows:
-                    cotangents = [_filled(spec, 0) if g is None else _dense(g) for g, spec in zip(found, step.specs)]
+                    cotangents = [filled(spec, 0) if g is None else densified(g) for g, spec in zip(found, step.specs)]
                 gradients = step.pull_back(cotangents, self._destinations(step) if direct else {})
                 for source, gradient in zip(step.sources, gradients):
                     if source is not None and gradient is not None:
@@ -141,7 +141,7 @@ class _Sweep:
         elif isinstance(earlier, SparseRows) and isinstance(gradient, SparseRows):
             self.totals[entry] = joined(earlier, gradient)
         else:
-            self.totals[entry] = run_function(p.add, (_dense(earlier), _dense(gradient)))
+            self.totals[entry] = run_function(p.add, (densified(earlier), densified(gradient)))
 
     def deliver(self) -> None:
         for entry in self.uses:
@@ -156,8 +156,8 @@ class _Sweep:
     def result_for(self, variable: Array) -> Array:
         gradient = self.totals.get(variable._entry)
         if gradient is None:
-            return _filled(variable._spec, 0)
-        gradient = _dense(gradient)
+            return filled(variable._spec, 0)
+        gradient = densified(gradient)
         return run_function(_identity, [gradient]) if id(gradient._owner) in self.read else gradient
 
 
@@ -166,27 +166,17 @@ def _deliver(leaf: Leaf, gradient: Gradient | None) -> None:
     if hasattr(target, "_accept_rows"):
         target._accept_rows(gradient, add)
     elif add and gradient is not None:
-        run_function(p.add, (target, _dense(gradient)), out=target)
+        run_function(p.add, (target, densified(gradient)), out=target)
     elif not add:
-        target._store(..., 0 if gradient is None else _dense(gradient)._data)
+        target._store(..., 0 if gradient is None else densified(gradient)._data)
 
 
 def _seed(spec: Spec, gradient: Array | None) -> Array:
     if gradient is None:
-        return _filled(spec, 1)
+        return filled(spec, 1)
     if gradient._stype != "default":
         gradient = Array._view_of(gradient, gradient._data)
     return gradient if gradient._spec.dtype == spec.dtype else run_function(p.cast, [gradient], spec.dtype)
-
-
-def _filled(spec: Spec, value: int) -> Array:
-    array = Array._new(spec.backend.empty(spec.shape, spec.dtype), spec)
-    array._data.fill(value)
-    return array
-
-
-def _dense(gradient: Gradient) -> Array:
-    return densified(gradient) if isinstance(gradient, SparseRows) else gradient
 
 
 def _identity(x: Any) -> Any:

@@ -25,7 +25,7 @@ from glueball.runtime.transfer import require_reachable
 A = TypeVar("A", bound=Array)
 
 _calls: Cache["Call"] = Cache(8192)
-_programs: Cache[Program] = Cache(4096)
+programs: Cache[Program] = Cache(4096)
 
 
 class Call:
@@ -85,14 +85,14 @@ def invoke(
     if state.recorder is not None:
         return state.recorder.record(call, inputs, scalars, cls, out, device, name)
     key: tuple[Any, ...] = (call, state.mode, device, *map(spec_of, inputs))
-    program = _programs.get(key)
+    program = programs.get(key)
     if program is None:
         extents: tuple[int, ...] = ()
         if call.operator.measure:
             call.operator.checked_input_names(call.attributes, len(inputs), call.operator.name)
             extents = tuple(map(int, call.operator.measure(call.attributes, *[np.asarray(x._data) for x in inputs])))
             key += (extents,)
-        program = _programs.fill(key, lambda: _program_for(call, inputs, device, extents))
+        program = programs.fill(key, lambda: _program_for(call, inputs, device, extents))
     if out is not None and process.policy and _differ_in_precision(out, getattr(program, "specs", ())):
         return _cast_into(out, program, inputs, scalars, cls)
     return program(inputs, scalars, cls, out)
@@ -116,7 +116,7 @@ def _cast_into(out: Sequence[A], program: Program, inputs: Sequence[Array], scal
 
 def invoke_pair(call: Call, a: Array, b: Array, cls: type[A]) -> A:
     """`invoke` for `a + b` and its like, where going through the general lists would take longer than the sum."""
-    program = _programs.get((call, state.mode, None, a._spec, b._spec))
+    program = programs.get((call, state.mode, None, a._spec, b._spec))
     if program is None or program.plain is None or state.recording or state.recorder is not None or waiting:
         return invoke(call, (a, b), (), cls)[0]
     result = object.__new__(cls)  # as `_new` does, whose call would add a tenth
@@ -129,7 +129,7 @@ def invoke_pair(call: Call, a: Array, b: Array, cls: type[A]) -> A:
 def invoke_with_number(call: Call, a: Array, number: float, cls: type[A]) -> A:
     """Likewise for `a * 2`."""
     scalar = np.array(number, float64 if type(number) is float else int64)
-    program = _programs.get((call, state.mode, None, a._spec))
+    program = programs.get((call, state.mode, None, a._spec))
     if program is None or program.plain is None or state.recording or state.recorder is not None or waiting:
         return invoke(call, (a,), (scalar,), cls)[0]
     return cls._new(program.plain((a._data, scalar))[0], program.specs[0])
@@ -194,10 +194,10 @@ def run_function(function: Callable[..., Tensor], inputs: Sequence[Array], *stat
         tensors = placeholders(inputs)
         return Program(tensors, [function(*tensors, *static)], inputs[0]._spec.device, label=function)
 
-    program = _programs.get(key) or _programs.fill(key, build)
+    program = programs.get(key) or programs.fill(key, build)
     return program(inputs, (), Array, None if out is None else [out])[0]
 
 
 def clear_programs() -> None:
     """Forget every traced operator, so that a changed `GLUEBALL_COMPILE` takes effect."""
-    _programs.clear()
+    programs.clear()

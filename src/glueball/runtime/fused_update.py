@@ -13,7 +13,7 @@ from glueball.core.tensor import Origin, Tensor, attributed_to, placeholder
 from glueball.ops.context import Mode, Trace, tracing
 from glueball.ops.optimizers.formulas import Formula, step
 from glueball.runtime.array import Array, SparseRows, spec_of
-from glueball.runtime.dispatch import _programs, placeholders
+from glueball.runtime.dispatch import placeholders, programs
 from glueball.runtime.program import Program
 from glueball.runtime.route import GRAPH_THRESHOLD
 from glueball.runtime.rows import gathered
@@ -71,7 +71,7 @@ def _run(formula: Formula, shared: Mapping[str, Any], variables: Variables) -> N
     arrays: list[Any] = [*weights, *gradients, *chain.from_iterable(states)]
     counts = tuple(map(len, states))
     key: Hashable = (formula, *switches.items(), *common, *own, counts, *has_master, *map(spec_of, arrays))
-    program = _programs.get(key) or _programs.fill(
+    program = programs.get(key) or programs.fill(
         key, lambda: _trace(formula, switches, common, list(own), list(zip(counts, has_master)), arrays)
     )
     program(arrays, [numbers], Array)

@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from glueball.backends import CPU
-from glueball.backends.cpu.sparse import csr_product, read_rows, write_rows
+from glueball.backends.sparse import csr_product, read_rows, write_rows
 from glueball.core.dtypes import int64
 from glueball.runtime.array import Array, SparseRows
 
@@ -85,7 +84,9 @@ def joined(first: SparseRows, second: SparseRows) -> SparseRows:
     return SparseRows(rows, values, first.shape)
 
 
-def densified(gradient: SparseRows) -> Array:
+def densified(gradient: Array | SparseRows) -> Array:
+    if not isinstance(gradient, SparseRows):
+        return gradient
     spec = gradient.values._spec
     dense = Array._zeros(gradient.shape, spec.dtype, spec.device)
     put_rows(dense, *coalesce(host(gradient.rows), host(gradient.values)))
@@ -96,16 +97,13 @@ def take_rows(table: Any, rows: np.ndarray) -> np.ndarray:
     """A copy of those rows of a dense or row-sparse table, in host memory."""
     if table._stype == "row_sparse":
         return table._rows_at(rows)
-    return read_rows(host(table), rows) if table._spec.backend.memory == CPU else table._data[rows]
+    return read_rows(table._data, rows)
 
 
 def put_rows(table: Any, rows: np.ndarray, values: np.ndarray) -> None:
     """Write distinct rows. A row-sparse table stores all its rows from then on, as a weight does."""
     table = table._as_table() if table._stype == "row_sparse" else table
-    if table._spec.backend.memory != CPU and table._stype == "default":
-        table._store(rows, values)
-        return
-    whole = host(table)
+    whole = table._data if table._stype == "default" else host(table)
     try:
         write_rows(whole, rows, values)
         table._overwrite(whole)

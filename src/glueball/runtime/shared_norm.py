@@ -12,7 +12,7 @@ from glueball.runtime import postponed
 from glueball.runtime.array import Array
 from glueball.runtime.dispatch import run_function
 from glueball.runtime.program import Program
-from glueball.runtime.state import state
+from glueball.runtime.state import recording, state
 from glueball.runtime.transfer import is_reachable, transfer
 
 A = TypeVar("A", bound=Array)
@@ -29,12 +29,9 @@ def _on(array: Array, device: Device) -> Array:
 
 
 def _move_towards(moving: Sequence[Array], statistics: Array, momentum: float) -> None:
-    recording, state.recording = state.recording, False
-    try:
+    with recording(False):
         for row, array in enumerate(moving):
             run_function(bodies.moved, [array, statistics], row, momentum, out=array)
-    finally:
-        state.recording = recording
 
 
 class Meeting(postponed.Task):

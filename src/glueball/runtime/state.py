@@ -1,6 +1,8 @@
 """The switches that each thread has for itself."""
 
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from glueball.ops.context import Mode
@@ -20,3 +22,12 @@ _MODES = [[Mode(training, np_shape) for np_shape in (False, True)] for training 
 
 def set_training(training: bool) -> None:
     state.mode = _MODES[bool(training)][state.mode.np_shape]
+
+
+@contextmanager
+def recording(switch: bool) -> Iterator[None]:
+    outer, state.recording = state.recording, switch
+    try:
+        yield
+    finally:
+        state.recording = outer

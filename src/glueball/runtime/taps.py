@@ -3,8 +3,8 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from glueball.runtime.array import Array
-from glueball.runtime.backward import _dense, _filled
+from glueball.runtime.array import Array, filled
+from glueball.runtime.rows import densified
 from glueball.runtime.tape import Step, live_entry
 
 Report = Callable[[int, Array], None]
@@ -23,7 +23,7 @@ class _Tap(Step):
         gradients = self.step.pull_back(cotangents, destinations)
         for position, (source, array, gradient) in enumerate(zip(self.sources, self.inputs, gradients)):
             if source is not None:
-                self.report(position, _filled(array._spec, 0) if gradient is None else _dense(gradient))
+                self.report(position, filled(array._spec, 0) if gradient is None else densified(gradient))
         return gradients
 
     def release(self) -> None:

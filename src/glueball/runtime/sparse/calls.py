@@ -4,8 +4,7 @@ import functools
 import os
 import sys
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from types import FrameType
 from typing import Any
 
@@ -13,13 +12,13 @@ import numpy as np
 
 from glueball.ops import Attributes
 from glueball.runtime import postponed
-from glueball.runtime.array import Array, SparseRows
+from glueball.runtime.array import Array
 from glueball.runtime.dispatch import Call, invoke
 from glueball.runtime.program import Program
 from glueball.runtime.rows import densified
 from glueball.runtime.sparse.arrays import DENSE, SparseArray, as_stype, possible_stype
 from glueball.runtime.sparse.forms import Form, Use, form_for
-from glueball.runtime.state import state
+from glueball.runtime.state import recording, state
 from glueball.runtime.tape import Step, live_entry
 
 _reported: set[tuple[str, ...]] = set()
@@ -46,15 +45,6 @@ def _warn_once(name: str, inputs: Sequence[Array]) -> None:
         StorageFallbackWarning,
         stacklevel=level,
     )
-
-
-@contextmanager
-def _recording(switch: bool) -> Iterator[None]:
-    outer, state.recording = state.recording, switch
-    try:
-        yield
-    finally:
-        state.recording = outer
 
 
 class SparseProgram:
@@ -85,7 +75,7 @@ class SparseProgram:
         is_recorded_write = state.recording and any([*sources, *map(live_entry, out or ())]) and (out or dense.updates)
         if form is not None and form.body is not None and not is_recorded_write:
             use = Use(call, scalars, at, inputs, dense.specs[0], dense._checked(out)[0] if out else None)
-            with _recording(state.recording and form.is_composed):
+            with recording(state.recording and form.is_composed):
                 result = form.body(use)
             if result is not NotImplemented:
                 return [self._finish(form, use, result, sources, cls)]
@@ -124,7 +114,7 @@ def dense_gradients(use: Use, inputs: Sequence[Array], sources: Sequence[Any], c
     arrays = [as_stype(array, DENSE)._detached() for array in inputs]
     for array, source in zip(arrays, sources):
         array._entry = source
-    with _recording(True):
+    with recording(True):
         # A dense result keeps this off the sparse path, whatever the attributes ask for.
         output = invoke(use.call.with_dense_result(), arrays, use.scalars, Array, None, use.result.device)[0]
     return output._entry[0].pull_back([cotangent], {})
@@ -148,8 +138,7 @@ class SparseStep(Step):
             found = [None if one is None else rule(self.use, cotangent, at) for at, one in enumerate(found)]
         left = [source if one is NotImplemented else None for source, one in zip(self.sources, found)]
         if any(left):
-            cotangent = densified(cotangent) if isinstance(cotangent, SparseRows) else cotangent
-            dense = dense_gradients(self.use, self.inputs, left, cotangent)
+            dense = dense_gradients(self.use, self.inputs, left, densified(cotangent))
             found = [theirs if ours is NotImplemented else ours for ours, theirs in zip(found, dense)]
         return found
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from glueball.backends.cpu.sparse import csr_product, tiled, transposed, transposed_csr_product
-from glueball.runtime.array import Array, SparseRows
+from glueball.backends.sparse import csr_product, tiled, transposed, transposed_csr_product
+from glueball.runtime.array import Array
 from glueball.runtime.rows import compacted, densified, host, take_rows
 from glueball.runtime.sparse.arrays import CSR, DENSE, ROWS, Csr, RowSparse, assemble
 from glueball.runtime.sparse.forms import Form, Use, apply, rule
@@ -50,10 +50,6 @@ def _matrix_of(array: Array, contract_first: bool) -> Array:
     return apply("transpose", Array._view_of(array, array._data.reshape(math.prod(others), last)))
 
 
-def _dense(cotangent: Any) -> Array:
-    return densified(cotangent) if isinstance(cotangent, SparseRows) else cotangent
-
-
 def _csr_first(use: Use) -> Array:
     matrix, table = use.inputs[0], _matrix_of(use.inputs[1], not use.at.transpose_b)
     if not use.at.transpose_a:
@@ -69,8 +65,8 @@ def _csr_first_gradient(use: Use, cotangent: Any, position: int) -> Any:
         return NotImplemented  # every element of the matrix has a gradient, stored or not
     matrix, spec, at = use.inputs[0], use.inputs[1]._spec, use.at
     if not at.transpose_a and not at.transpose_b:
-        return use.rows_gradient(1, *_transposed_times(matrix, _dense(cotangent)))
-    values = (_times if at.transpose_a else _transposed_times_dense)(matrix, _dense(cotangent))
+        return use.rows_gradient(1, *_transposed_times(matrix, densified(cotangent)))
+    values = (_times if at.transpose_a else _transposed_times_dense)(matrix, densified(cotangent))
     return Array._wrap((transposed(values) if at.transpose_b else values).reshape(spec.shape), spec.device)
 
 
@@ -90,7 +86,7 @@ def _csr_second(use: Use) -> Array:
 def _csr_second_gradient(use: Use, cotangent: Any, position: int) -> Any:
     if position == 1:
         return NotImplemented
-    spec, table = use.inputs[0]._spec, _matrix_of(_dense(cotangent), contract_first=False)
+    spec, table = use.inputs[0]._spec, _matrix_of(densified(cotangent), contract_first=False)
     values = (_transposed_times_dense if use.at.transpose_b else _times)(use.inputs[1], table)
     return Array._wrap((values if use.at.transpose_a else transposed(values)).reshape(spec.shape), spec.device)
 

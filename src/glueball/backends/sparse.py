@@ -1,4 +1,7 @@
-"""The inner loops of sparse arrays, in host memory. Indices are int64, and a product trusts them to be in range."""
+"""The inner loops of sparse arrays, which the CPU runs for every device.
+
+Indices are int64, and a product trusts them to be in range.
+"""
 
 import array
 import functools
@@ -7,6 +10,7 @@ from collections.abc import Callable
 import numpy as np
 
 from glueball.backends.cpu import pool
+from glueball.backends.interface import Data
 from glueball.core.dtypes import convert, float16, float32, float64, int64
 
 _BLOCK = 1 << 13  # elements
@@ -43,8 +47,10 @@ def _copies_natively(table: np.ndarray, rows: np.ndarray) -> bool:
     return fits and table.flags.c_contiguous and table.size > 0 and rows.view(np.uint64).max() < len(table)
 
 
-def read_rows(table: np.ndarray, rows: np.ndarray) -> np.ndarray:
+def read_rows(table: Data, rows: np.ndarray) -> np.ndarray:
     """`table[rows]`. Rows are fetched ahead, so a table beyond the cache costs little more than one within."""
+    if not isinstance(table, np.ndarray):  # another device sends only these rows
+        return table[rows]
     if not _copies_natively(table, rows):
         return table.take(rows, 0)
     packed = pool.empty((len(rows), *table.shape[1:]), table.dtype)
@@ -52,9 +58,9 @@ def read_rows(table: np.ndarray, rows: np.ndarray) -> np.ndarray:
     return packed
 
 
-def write_rows(table: np.ndarray, rows: np.ndarray, values: np.ndarray) -> None:
+def write_rows(table: Data, rows: np.ndarray, values: np.ndarray) -> None:
     """`table[rows] = values`, for distinct rows."""
-    is_plain = values.shape == (len(rows), *table.shape[1:]) and table.flags.writeable
+    is_plain = isinstance(table, np.ndarray) and values.shape == (len(rows), *table.shape[1:]) and table.flags.writeable
     if not (is_plain and _copies_natively(table, rows)) or np.may_share_memory(table, values):
         table[rows] = values
         return
