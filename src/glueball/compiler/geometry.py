@@ -1,4 +1,4 @@
-"""Turns a domain and its operands' strides into the axes of a kernel's loops. Each back end cuts them up its own way."""
+"""Turns a domain and its operands' strides into the axes of a kernel's loops. Each back end cuts them up itself."""
 
 from collections.abc import Sequence
 

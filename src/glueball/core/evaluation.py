@@ -1,4 +1,4 @@
-"""Evaluating a graph without a back end: for the portable forms of loops and branches, and for values that shape one."""
+"""Evaluating a graph without a back end: for portable loops and branches, and for values that shape one."""
 
 from collections.abc import Sequence
 from typing import Any

@@ -45,10 +45,12 @@ def detached(
 
 def cut(heads: Sequence[Entry], first_serial: int) -> tuple[Subgraph, list[Entry]]:
     """`detached`, for the operators made since `first_serial`. Variables keep their annotations."""
+
+    def variable_for(entry: Entry) -> Node:
+        return Node(None, entry.name, None if entry.node.operator else entry.node.attrs)
+
     members = post_order(heads, lambda node: node.operator is not None and node.serial >= first_serial)
-    return detached(
-        members, heads, lambda entry: Node(None, entry.name, None if entry.node.operator else entry.node.attrs)
-    )
+    return detached(members, heads, variable_for)
 
 
 def merge_equal_nodes(heads: Sequence[Entry], is_pure: Callable[[Node], bool]) -> list[Entry]:
