@@ -36,12 +36,17 @@ record("_contrib_index_array", lambda x: np.moveaxis(np.indices(x.shape)[[2, 0]]
        attrs={"axes": (-1, 0)}, result_dtype="int64", order=0)  # fmt: skip
 record("_contrib_index_copy", lambda old, _, new: np.stack([new[1], old[1], old[2], new[2]]), floats(4, 2),
        np.array([3, 0, 3], "float32"), floats(3, 2), dtypes=NUMBERS)  # fmt: skip
+record("_contrib_backward_index_copy",
+       lambda g, *_: [g * [[0], [1], [1], [0]], np.zeros(3), np.stack([0 * g[3], g[0], g[3]])], floats(4, 2),
+       floats(4, 2), np.array([3, 0, 3], "float32"), floats(3, 2), dtypes=("float32",), batched=(0, 1))  # fmt: skip
 record("_contrib_boolean_mask", lambda x, _: x[[0, 3]], floats(4, 2), np.array([2, 0, 0, -1], "int32"), dtypes=NUMBERS)
 record("_contrib_boolean_mask", lambda x, mask: x[:, mask], floats(2, 3), np.array([False, True, True]),
        attrs={"axis": 1})  # fmt: skip
 
 record("_contrib_quadratic", lambda x: 2 * x**2 + 3 * x + 4, floats(2, 3), attrs={"a": 2, "b": 3, "c": 4},
        dtypes=NUMBERS)  # fmt: skip
+record("_contrib_backward_quadratic", lambda g, x: g * (4 * x + 3), floats(2, 3), floats(2, 3),
+       attrs={"a": 2, "b": 3, "c": 4}, batched=(0, 1))  # fmt: skip
 record("_contrib_gradientmultiplier", lambda x: x, floats(2, 3), attrs={"scalar": -0.5},
        gradient=lambda g, x: g[0] * -0.5)  # fmt: skip
 record("_contrib_backward_gradientmultiplier", lambda x: x * -0.5, floats(2, 3), attrs={"scalar": -0.5})
@@ -81,3 +86,26 @@ def hawkes(lda, alpha, beta, state, lags, marks, valid_length, max_time):
 record("_contrib_hawkesll", hawkes, positive(2, 3), positive(3), floats(3, low=0.1, high=0.5), positive(2, 3),
        positive(2, 7), np.array([[0, 2, 0, 0, 2, 0, 0], [1, 1, 0, 1, 99, -1, 0]], "int32"), np.array([7, 4]),
        Given([20, 12]), batched=(0, 3, 4, 5, 6, 7))  # fmt: skip
+
+
+def hawkes_gradients(likelihood_weights, state_weights, *inputs):
+    """By central differences of the fourth order. Integer inputs have none."""
+
+    def total(position, place, step):
+        moved = [x.copy() for x in inputs]
+        moved[position][place] += step
+        likelihoods, finals = hawkes(*moved)
+        return (likelihoods * likelihood_weights).sum() + (finals * state_weights).sum()
+
+    found = [np.zeros(x.shape) for x in inputs]
+    for position, x in enumerate(inputs):
+        for place in np.ndindex(x.shape) if x.dtype.kind == "f" else ():
+            near, far = (total(position, place, step) - total(position, place, -step) for step in (2e-4, 4e-4))
+            found[position][place] = (8 * near - far) / 24e-4
+    return found
+
+
+record("_contrib_backward_hawkesll", hawkes_gradients, floats(1), floats(1, 2), positive(1, 2), positive(2),
+       floats(2, low=0.1, high=0.5), positive(1, 2), positive(1, 3), np.array([[0, 1, 0]], "int32"), np.array([3]),
+       Given([12]), dtypes=("float64",), result_dtype=[*["float64"] * 5, "int32", "int64", "float64"], order=0,
+       batched=(0, 1, 2, 5, 6, 7, 8, 9))  # fmt: skip

@@ -114,10 +114,13 @@ case("_contrib_ModulatedDeformableConvolution", SMALL_MAPS, OFFSETS, (2, 9, 28, 
 
 events = ((64, 256), whole(8, (64, 256), "int32"), literal(256, shape=(64,)), literal(300, shape=(64,)))
 case("_contrib_hawkesll", (64, 8), (8,), (8,), (64, 8), *events)
+case("_contrib_backward_hawkesll", (64,), (64, 8), (64, 8), (8,), (8,), (64, 8), *events)
 case("_contrib_arange_like _contrib_index_array", M)
 case("_contrib_index_copy", M, Input("counting", (128,), (), "int64"), (128, 512))
+case("_contrib_backward_index_copy", M, M, Input("counting", (128,), (), "int64"), (128, 512))
 case("_contrib_boolean_mask", M, whole(2, (512,)))
 case("_contrib_quadratic", M, a=1, b=2, c=3)
+case("_contrib_backward_quadratic", M, M, a=1, b=2, c=3)
 case("_contrib_gradientmultiplier", M, scalar=0.5, train=1)
 case("_contrib_backward_gradientmultiplier", M, scalar=0.5)
 case("_contrib_allclose", M, M)
