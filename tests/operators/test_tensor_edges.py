@@ -212,3 +212,19 @@ def test_the_gradient_of_gammaln_is_infinite_at_its_poles():
         y = mx.nd.gammaln(x)
     y.backward()
     np.testing.assert_allclose(x.grad.asnumpy(), [np.inf, np.inf, -np.euler_gamma], rtol=1e-6)
+
+
+def test_hypot_has_no_slope_at_the_origin():
+    a, b = mx.nd.array([0, 3, 0]), mx.nd.array([0, 4, np.nan])
+    a.attach_grad()
+    with mx.autograd.record():
+        length = mx.nd.broadcast_hypot(a, b)
+    length.backward()
+    np.testing.assert_allclose([length.asnumpy(), a.grad.asnumpy()], [[0, 5, np.nan], [0, 0.6, np.nan]], rtol=1e-6)
+
+
+def test_a_backward_operator_keeps_apart_inputs_that_are_one_symbol():
+    x = mx.sym.var("x")
+    gradients = mx.sym.contrib.backward_index_copy(mx.sym.var("g"), x, mx.sym.var("rows"), x)
+    old, _, new = gradients.eval(g=mx.nd.array([1, 2]), x=mx.nd.zeros(2), rows=mx.nd.array([1, 0]))
+    assert (old.asnumpy().tolist(), new.asnumpy().tolist()) == ([0, 0], [2, 1])

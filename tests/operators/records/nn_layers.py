@@ -16,6 +16,8 @@ for kind, formula in {
     "tanh": np.tanh,
     "softrelu": lambda x: np.logaddexp(x, 0),
     "softsign": lambda x: x / (1 + abs(x)),
+    "log_sigmoid": lambda x: -np.logaddexp(-x, 0),
+    "mish": lambda x: x * np.tanh(np.logaddexp(x, 0)),
 }.items():
     record("Activation", formula, floats(3, 4), attrs={"act_type": kind})
 

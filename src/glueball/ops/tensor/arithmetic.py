@@ -24,12 +24,13 @@ def modulo(a: Any, b: Any) -> Tensor:
 
 @in_floats
 def hypot(a: Tensor, b: Any) -> Tensor:
-    """Scaled by the larger side, so that the squares neither overflow nor vanish."""
+    """Scaled by the larger side, so that the squares neither overflow nor vanish. The gradient at (0, 0) is 0."""
     larger = p.stop_gradient(p.maximum(p.absolute(a), p.absolute(b)))
-    scale = p.where(p.equal(larger, 0), 1, larger)
+    is_origin = p.equal(larger, 0)
+    scale = p.where(is_origin, 1, larger)
     is_infinite = p.equal(p.absolute(a), math.inf) | p.equal(p.absolute(b), math.inf)  # even beside NaN
     first, second = a / scale, b / scale
-    return p.where(is_infinite, math.inf, scale * p.sqrt(first * first + second * second))
+    return p.where(is_infinite, math.inf, larger * p.sqrt(p.where(is_origin, 1, first * first + second * second)))
 
 
 def _truth(x: Tensor) -> Tensor:
