@@ -1,5 +1,6 @@
 """The error types, type groups and small helpers that MXNet programs import."""
 
+import ctypes
 import os
 import sys
 from collections.abc import Callable
@@ -15,6 +16,7 @@ string_types = (str,)
 integer_types = (int, np.integer)
 numeric_types = (float, int, np.generic)
 mx_real_t = np.float32
+NDArrayHandle = ctypes.c_void_p  # what monitors and operator hooks cast their arrays to
 
 
 class _Unsupported(MXNetError):

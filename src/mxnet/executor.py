@@ -30,6 +30,7 @@ from glueball.runtime.route import GRAPH_THRESHOLD
 from glueball.runtime.state import state
 from glueball.runtime.tape import live_entry, mark_variable
 from glueball.runtime.taps import tap_gradients
+from mxnet._frontend.handles import lending
 from mxnet._frontend.monitored import monitored_input_names
 from mxnet._partition.symbols import partitioned_by_environment
 from mxnet.base import MXNetError
@@ -260,8 +261,9 @@ class Executor:
         """
 
         def show(name: str, array: Array) -> None:
-            with self._own_state(recording=False, training=False):
-                callback(name.encode(), NDArray._view_of(array, array._data))
+            view = NDArray._view_of(array, array._data)
+            with self._own_state(recording=False, training=False), lending(view):
+                callback(name.encode(), view)
 
         def observe(node: Node, inputs: Sequence[Array], outputs: Sequence[Array]) -> None:
             for (source, _), name, array in (

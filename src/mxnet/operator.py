@@ -1,7 +1,10 @@
 """Operators written in Python, and the list of all operators."""
 
+import ctypes
 import functools
+import itertools
 import typing
+import warnings
 from collections.abc import Callable, Sequence
 from typing import Any, Literal, NamedTuple, TypeVar
 
@@ -10,15 +13,24 @@ from glueball.ops.attributes import to_text
 from glueball.ops.record import REQUIRED
 from glueball.runtime.dispatch import clear_programs
 from mxnet._frontend.custom import PropDefinition
+from mxnet._frontend.symbolic import apply
+from mxnet.base import NDArrayHandle
+from mxnet.ndarray.ndarray import NDArray
+from mxnet.symbol.symbol import Symbol
 
 __all__ = [
     "CustomOp",
     "CustomOpProp",
+    "NDArrayOp",
+    "NumpyOp",
     "OperatorArguments",
+    "PythonOp",
     "get_all_registered_operators",
     "get_operator_arguments",
     "register",
 ]
+# `from mxnet.operator import *` gave these too, which are what it takes to read a monitor's handle.
+__all__ += ["NDArray", "NDArrayHandle", "ctypes"]
 
 Prop = TypeVar("Prop", bound=type)
 
@@ -107,6 +119,93 @@ def register(reg_name: str) -> Callable[[Prop], Prop]:
         return prop_class
 
     return define
+
+
+class PythonOp:
+    """The forerunner of `CustomOp`: one object describes the operator and computes it. By default it is the identity.
+
+    A graph that uses one runs only in the process that made the object.
+    """
+
+    _numbers = itertools.count()
+
+    def __init__(self, need_top_grad: bool = True) -> None:
+        warnings.warn(f"{type(self).__name__}: PythonOp is deprecated; write a CustomOp instead", stacklevel=2)
+        self.need_top_grad_ = need_top_grad
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Symbol:
+        return self.get_symbol(*args, **kwargs)
+
+    def get_symbol(self, *args: Any, **kwargs: Any) -> Symbol:
+        """A symbol that applies this object to the inputs, which are given by position or by name."""
+        op_type = f"{type(self).__name__}_{next(self._numbers)}"
+        custom.define(op_type, functools.partial(PropDefinition, op_type, self._as_prop()))
+        return apply("Custom", Symbol, *args, op_type=op_type, **kwargs)
+
+    def forward(self, in_data: list[Any], out_data: list[Any]) -> None:
+        """Fill the arrays of `out_data` from `in_data`."""
+        out_data[0][...] = in_data[0]
+
+    def backward(self, out_grad: list[Any], in_data: list[Any], out_data: list[Any], in_grad: list[Any]) -> None:
+        """Fill the arrays of `in_grad`. Without `need_top_grad`, `out_grad` is empty."""
+        in_grad[0][...] = out_grad[0] if out_grad else 1
+
+    def infer_shape(self, in_shape: list[Any]) -> Any:
+        """The shapes of the arguments and of the outputs."""
+        return in_shape, [in_shape[0]]
+
+    def list_arguments(self) -> list[str]:
+        return ["data"]
+
+    def list_outputs(self) -> list[str]:
+        return ["output"]
+
+    def need_top_grad(self) -> bool:
+        """Whether `backward` reads the outputs' gradients, which that of a loss does not."""
+        return self.need_top_grad_
+
+    def _run(self, method: Callable[..., None], filled: str, **arrays: list[Any]) -> None:
+        """Call `forward` or `backward`, which fills the list of that name."""
+        method(**arrays)
+
+    def _as_prop(self) -> type[CustomOpProp]:
+        older = self
+
+        class Computation(CustomOp):
+            def forward(self, is_train: bool, req: Any, in_data: Any, out_data: Any, aux: Any) -> None:
+                older._run(older.forward, "out_data", in_data=in_data, out_data=out_data)
+
+            def backward(self, req: Any, out_grad: Any, in_data: Any, out_data: Any, in_grad: Any, aux: Any) -> None:
+                given = {"out_grad": out_grad if older.need_top_grad() else [], "in_data": in_data}
+                older._run(older.backward, "in_grad", **given, out_data=out_data, in_grad=in_grad)
+
+        class Description(CustomOpProp):
+            list_arguments, list_outputs, infer_shape = older.list_arguments, older.list_outputs, older.infer_shape
+
+            def create_operator(self, ctx: Any, in_shapes: list[Any], in_dtypes: list[Any]) -> CustomOp:
+                return Computation()
+
+        Computation.__name__ = Description.__name__ = type(self).__name__  # errors name the user's class
+        return Description
+
+
+class NDArrayOp(PythonOp):
+    """A `PythonOp` on NDArrays."""
+
+    def declare_backward_dependency(self, out_grad: list[int], in_data: list[int], out_data: list[int]) -> list[int]:
+        """A hint at what `backward` reads. It is given everything."""
+        return [*(out_grad if self.need_top_grad() else ()), *in_data, *out_data]
+
+
+class NumpyOp(PythonOp):
+    """A `PythonOp` on NumPy arrays."""
+
+    def _run(self, method: Callable[..., None], filled: str, **arrays: list[Any]) -> None:
+        copies = {name: [array.asnumpy() for array in group] for name, group in arrays.items()}
+        results = list(copies[filled])
+        method(**copies)
+        for array, result in zip(arrays[filled], results):
+            array[...] = result
 
 
 def get_all_registered_operators() -> list[str]:

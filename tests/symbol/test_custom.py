@@ -143,3 +143,36 @@ def test_every_operator_describes_its_arguments():
     assert described["FullyConnected"].names == ["data", "weight", "bias", "num_hidden", "no_bias", "flatten"]
     assert described["FullyConnected"].types[3:5] == ["int, required", "boolean, optional, default=False"]
     assert described["_Plus"] == described["elemwise_add"]
+
+
+@pytest.mark.filterwarnings("ignore:.*PythonOp is deprecated")
+@pytest.mark.parametrize(("base", "kind"), [(mx.operator.NumpyOp, np.ndarray), (mx.operator.NDArrayOp, nd.NDArray)])
+def test_older_operators_compute_on_their_kind_of_array(base, kind):
+    class Weighted(base):
+        def list_arguments(self):
+            return ["data", "weight"]
+
+        def infer_shape(self, in_shape):
+            return [in_shape[0], in_shape[0]], [in_shape[0]]
+
+        def forward(self, in_data, out_data):
+            assert isinstance(in_data[0], kind)
+            out_data[0][:] = in_data[0] * in_data[1]
+
+        def backward(self, out_grad, in_data, out_data, in_grad):
+            in_grad[0][:], in_grad[1][:] = out_grad[0] * in_data[1], out_grad[0] * in_data[0]
+
+    executor = Weighted()(data=sym.var("x"), name="w").simple_bind(mx.cpu(), x=(2,))
+    assert_array_equal(executor.forward(True, x=nd.array([1, 2]), w_weight=nd.array([3, 4]))[0].asnumpy(), [3, 8])
+    executor.backward(nd.array([1, 10]))
+    assert [gradient.asnumpy().tolist() for gradient in executor.grad_arrays] == [[3, 40], [1, 20]]
+
+
+@pytest.mark.parametrize(("need_top_grad", "gradient"), [(True, 5), (False, 1)])
+def test_an_older_operator_is_the_identity_or_a_loss(need_top_grad, gradient):
+    with pytest.warns(UserWarning, match="deprecated"):
+        identity = mx.operator.NumpyOp(need_top_grad)
+    executor = identity.get_symbol(sym.var("x")).simple_bind(mx.cpu(), x=(1,))
+    assert executor.forward(True, x=nd.array([3]))[0].asscalar() == 3
+    executor.backward(nd.array([5]))
+    assert executor.grad_dict["x"].asscalar() == gradient

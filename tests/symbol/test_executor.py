@@ -1,3 +1,5 @@
+import ctypes
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -176,3 +178,24 @@ def test_misuse_is_refused_and_changes_nothing():
     with pytest.raises(ValueError, match="no argument named 'c'"):
         executor.copy_params_from({"a": nd.ones(2), "c": nd.ones(2)})
     assert values(*executor.arg_arrays) == [[0, 0], [0, 0]]
+
+
+def test_callbacks_may_take_their_array_for_a_handle():
+    seen, handles = [], []
+
+    def callback(*names_and_array):
+        handles.append(ctypes.cast(names_and_array[-1], mx.base.NDArrayHandle))
+        seen.append(nd.NDArray(handles[-1]).asnumpy().tolist())
+        nd.NDArray(handles[-1], writable=False)[:] = 0
+
+    x = nd.array([-1, 2])
+    executor = sym.relu(sym.var("x")).bind(CPU, [x])
+    executor.set_monitor_callback(callback)
+    block = mx.gluon.nn.Activation("relu")
+    block.hybridize()
+    block.register_op_hook(callback)
+    assert [executor.forward()[0].asnumpy().tolist(), block(x).asnumpy().tolist()] == seen == [[0, 2], [0, 2]]
+    with pytest.raises(TypeError, match="not called directly"):
+        nd.NDArray(handles[-1])
+    with pytest.raises(ctypes.ArgumentError):  # no C function may mistake an array for a pointer
+        ctypes.cast(x, ctypes.c_void_p)

@@ -22,6 +22,7 @@ from glueball.runtime.dispatch import invoke, invoke_pair, invoke_with_number, p
 from glueball.runtime.state import state
 from glueball.runtime.tape import leaf_of, mark_variable
 from glueball.runtime.transfer import is_reachable, transfer
+from mxnet._frontend import handles
 from mxnet._frontend.fluent import add_fluent_methods
 from mxnet._frontend.imperative import apply, is_tracked
 from mxnet._frontend.imperative import is_traced as is_traced
@@ -83,11 +84,22 @@ class NDArray(Array):
     __array_priority__ = 1000.0
     _numpy_semantics: ClassVar[bool] = False  # indexing gives 0-d arrays, and reads True and False as masks
 
-    def __init__(self, handle: None) -> None:
-        """Only pickles call this, and then fill the array."""
-        if handle is not None:
+    def __init__(self, handle: Any, writable: bool = True) -> None:
+        """The array behind a monitor's handle, copied unless `writable`. Pickles pass None, and then fill the array."""
+        if handle is None:
+            self._adopt(np.empty(0, np.float32), CPU)
+        elif (source := handles.array_behind(handle)) is None:
             raise TypeError(f"{type(self).__name__} is not called directly; make an array with array() or zeros()")
-        self._adopt(np.empty(0, np.float32), CPU)
+        else:
+            self._adopt(source._data if writable else source._data.copy(), source._spec.device)
+            self._base = source._owner if writable else None
+
+    @property
+    def _as_parameter_(self) -> Any:
+        """What `ctypes` takes in place of the array."""
+        if (handle := handles.handle_of(self)) is None:
+            raise AttributeError("an array has a handle only while a monitor or an operator hook is shown it")
+        return handle
 
     def _adopt(self, data: np.ndarray, device: Device) -> None:
         self._spec = Spec.of(data.shape, data.dtype, device)

@@ -10,6 +10,7 @@ from glueball.runtime.array import Array
 from glueball.runtime.compiled_graph import CompiledGraph
 from mxnet import symbol
 from mxnet._api import API_2
+from mxnet._frontend.handles import lending
 from mxnet._frontend.monitored import monitored_input_names
 from mxnet.context import Context
 from mxnet.gluon.block._nesting import fill
@@ -31,7 +32,8 @@ class OperatorHook(NamedTuple):
         seen = [(f"{node.name}_{name}", array) for name, array in zip(names, inputs)]
         for name, array in (*seen, *zip(node.output_names(), outputs)):
             labels = name, node.operator.name
-            self.callback(*(labels if API_2 else map(str.encode, labels)), array)
+            with lending(array):
+                self.callback(*(labels if API_2 else map(str.encode, labels)), array)
 
 
 class Trace:
