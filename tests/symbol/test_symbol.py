@@ -117,3 +117,14 @@ def test_a_wide_node_hears_its_consumers_together(monkeypatch):
     graph = sym.Group([part + sym.var(f"v{index}", shape=(3, 1)) for index, part in enumerate(parts)])
     assert graph.infer_shape()[0][0] == (3, 200)
     assert visited.count("wide") < 5
+
+
+def test_automatic_weights_carry_their_operators_attributes():
+    attributes = sym.FullyConnected(sym.var("x"), num_hidden=3, name="fc", attr={"__note__": "a"}).attr_dict()
+    assert attributes["fc_weight"] == attributes["fc"] == {"num_hidden": "3", "__note__": "a"}
+
+
+def test_an_input_to_an_operator_without_any_only_warns():
+    with pytest.warns(UserWarning, match="has no inputs, so 'data' has no effect"):
+        noise = sym.random.randn(2, 3, data=sym.var("unused"))
+    assert noise.infer_shape() == ([], [(2, 3)], [])

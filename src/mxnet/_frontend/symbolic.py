@@ -44,7 +44,7 @@ def make_node(
     name: str | None = None,
     attr: Mapping[str, Any] | None = None,
 ) -> Node:
-    """A named node. Each input that is not given becomes a variable named after the node."""
+    """A named node. Each input that is not given becomes a variable with the node's name and attributes."""
     texts = annotations(attr)
     if operator.attributes and (stray := [key for key in texts if not is_annotation(key)]):
         operator.parse(dict(attributes) | {key: texts[key] for key in stray})  # MXNet could not load such a node
@@ -59,10 +59,9 @@ def make_node(
     if operator.count_attribute:
         node.attrs.setdefault(operator.count_attribute, str(count))
     names = operator.input_names(node.parsed, count)
-    inherited = {key: value for key, value in node.attrs.items() if is_annotation(key)}
     for input_name, entry in zip(names, arrange_inputs(operator, names, positional, named)):
         if entry is None:
-            entry = Entry(Node(None, f"{node.name}_{input_name}", inherited))
+            entry = Entry(Node(None, f"{node.name}_{input_name}", node.attrs))
         if input_name in operator.initializers and entry.node.operator is None:
             entry.node.attrs.setdefault("__init__", operator.initializers[input_name])
         node.inputs.append(entry)
@@ -84,6 +83,9 @@ def call_function(operator: Operator, hint: str, args: tuple[Any, ...], kwargs: 
             raise TypeError(f"{operator.name}: a symbol has no memory, so out= cannot be used")
         # Code that serves arrays too asks for work in place this way. Plans do that unasked.
         warnings.warn(f"{operator.name}: out= leaves a symbol as it is; go on with the result", stacklevel=4)
+    if named and not (operator.declared_inputs or operator.is_variadic):  # MXNet let these pass, so programs pass them
+        warnings.warn(f"{operator.name} has no inputs, so {', '.join(map(repr, named))} has no effect", stacklevel=4)
+        named = {}
     entries = [_single(operator, symbol) for symbol in positional]
     by_name = {key: _single(operator, symbol) for key, symbol in named.items()}
     return cls(make_node(operator, hint, entries, by_name, kwargs, name, attr).outputs())
