@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pytest
 
@@ -191,3 +193,43 @@ def test_the_head_gradient_of_indices_is_never_read():
         values, indices = nd.topk(x, ret_typ="both")
     autograd.backward([values, indices], [nd.array([[3]]), nd.ones(7)])
     assert x.grad.asnumpy().tolist() == [[0, 3, 0]]
+
+
+@pytest.mark.parametrize(
+    "move",
+    [
+        lambda x: mx.np.concatenate([x[:1], x.T]),
+        lambda x: mx.np.expand_dims(x, 0)[:, ::-1, 1:],
+        lambda x: mx.np.broadcast_to(x[0], (3, 2)),
+        lambda x: mx.np.take(x, mx.np.array([1, 1], "int32"), 0),
+    ],
+)
+def test_booleans_that_are_moved_have_a_gradient_where_floats_do(move):
+    found = []
+    for dtype in ("bool", "float32"):
+        x = mx.np.array([[1, 0], [0, 0]], dtype)
+        x.attach_grad()
+        with autograd.record():
+            y = move(x)
+        y.backward()
+        found.append(x.grad.asnumpy())
+    assert found[0].tolist() == (found[1] != 0).tolist()
+
+
+@pytest.mark.parametrize(
+    ("inline_limit", "operators"), [(3, ["FullyConnected", "BatchNorm", "FullyConnected"]), (2, ["_CachedOp"])]
+)
+def test_get_symbol_holds_a_hybridized_block(inline_limit, operators):
+    net = mx.gluon.nn.HybridSequential()
+    net.add(mx.gluon.nn.Dense(3), mx.gluon.nn.BatchNorm(), mx.gluon.nn.Dense(2))
+    net.initialize()
+    net.hybridize(inline_limit=inline_limit)
+    x = nd.random.normal(shape=(4, 5))
+    with autograd.record(train_mode=False):
+        y = net(x).exp()
+    symbol = mx.sym.load_json(autograd.get_symbol(y).tojson())
+    assert [node["op"] for node in json.loads(symbol.tojson())["nodes"] if node["op"] != "null"] == [*operators, "exp"]
+    values = dict(zip(symbol.list_inputs(), [x, *[one.data() for one in net.collect_params().values()]], strict=True))
+    states = {name: values.pop(name) for name in symbol.list_auxiliary_states()}
+    result = symbol.bind(mx.cpu(), values, aux_states=states).forward()[0]
+    np.testing.assert_allclose(result.asnumpy(), y.asnumpy(), rtol=1e-5)

@@ -19,7 +19,7 @@ def gradients(
     nodes = ancestors(outputs, independent)
     varying = set(independent)
     for node in nodes:
-        if not varying.isdisjoint(node.inputs) and (node.results or node.dtype != boolean):
+        if not varying.isdisjoint(node.inputs) and _carries_gradient(node):
             varying.add(node)
 
     totals: dict[Tensor, Tensor] = {}
@@ -44,6 +44,11 @@ def gradients(
                         share = p.sum_to(p.broadcast_to(share, node.shape), source.shape)
                     accumulate(source, p.cast(share, source.dtype))
     return [totals.get(tensor) if tensor in varying else None for tensor in (*inputs, *watched)]
+
+
+def _carries_gradient(node: Tensor) -> bool:
+    """A comparison or a test has none. Booleans that are only moved have the gradient that any values would."""
+    return bool(node.results) or node.dtype != boolean or node.kind not in (Kind.ELEMENTWISE, Kind.REDUCTION)
 
 
 def _pull_back(node: Tensor, cotangent: Tensor | None, selected: dict[int, Tensor]) -> Sequence[Tensor | None]:

@@ -1,6 +1,7 @@
 """An operator graph as a function of arrays: the engine behind hybridized blocks and executors."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from glueball.backends import CPU, Device
@@ -29,6 +30,18 @@ def _brought(node: Node, inputs: Sequence[Array], device: Device, cls: type[Arra
     return [x if at in mutated or is_reachable(x, device) else transfer(x, device, cls) for at, x in enumerate(inputs)]
 
 
+@dataclass(eq=False)
+class GraphCall:
+    """The label of a graph's programs. Read back from the tape, more than `inline_limit` operators stay one node."""
+
+    heads: Sequence[Entry]
+    variables: Sequence[Node]
+    inline_limit: int | None = None
+
+    def __str__(self) -> str:
+        return "a compiled graph"
+
+
 class CompiledGraph:
     """Computes `heads` from one array for each of `variables`, as one step of the tape.
 
@@ -47,7 +60,7 @@ class CompiledGraph:
     ) -> None:
         self.threshold, self.groups = threshold, groups or {}
         self.heads, self.variables, self.stable = list(heads), list(variables), sorted(stable)
-        self.nodes = post_order(heads)
+        self.nodes, self.label = post_order(heads), GraphCall(self.heads, self.variables)
         given = set(variables)
         if missing := [node.name for node in self.nodes if node.operator is None and node not in given]:
             raise MXNetError(f"the graph needs values for {', '.join(missing)}")
@@ -98,7 +111,7 @@ class CompiledGraph:
             # The caller may refill its data before backward, which the operators one by one would not notice.
             recomputes_from={*self.stable, *(position[node] for node in lowered.deferred)},
             threshold=self.threshold,
-            label="a compiled graph",
+            label=self.label,
         )
 
     def run_stepwise(

@@ -20,9 +20,11 @@ class CachedOp:
     """Compiles `sym` for each new signature. It is called with one array for each of `sym.list_inputs()`."""
 
     def __init__(self, sym: Heads, flags: Iterable[tuple[str, Any]] = ()) -> None:
-        if unknown := sorted(dict(flags).keys() - _HINTS):
+        given = dict(flags)
+        if unknown := sorted(given.keys() - _HINTS):
             raise MXNetError(f"CachedOp: there is no flag {unknown[0]!r}; its flags are: {', '.join(sorted(_HINTS))}")
         self._graph = CompiledGraph(sym._heads, variables(sym._heads))
+        self._graph.label.inline_limit = int(given.get("inline_limit", 2))
 
     def __call__(self, *args: NDArray, out: Any = None) -> Any:
         names = [variable.name for variable in self._graph.variables]

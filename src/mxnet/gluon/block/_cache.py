@@ -66,6 +66,10 @@ class TraceCache:
         for member in (*block._walk(), *(trace.parameters.values() if trace else ())):
             member._dependents.add(self)
 
+    def _adopt(self, block: Any, trace: Trace) -> None:
+        self._follow(block, trace)
+        trace.graph.label.inline_limit = block._inline_limit
+
     def bind(self, block: Any, args: tuple[Any, ...]) -> Bound | Obstacle:
         """What runs this call, traced now if need be; or what keeps it from being compiled."""
         uses_symbols = self.uses_symbols
@@ -93,7 +97,7 @@ class TraceCache:
         if trace is None:
             with first_call.lock:
                 trace = self.symbolic or block._trace_symbols(args, fmt)
-                self._follow(block, trace)
+                self._adopt(block, trace)
                 self.symbolic = trace
         if fmt != block._in_format and _trimmed(fmt) != _trimmed(block._in_format):
             raise ValueError(
@@ -127,7 +131,7 @@ class TraceCache:
                     trace = self.recorded.get((signature, switches)) or record(block, signature)
                 except Exception as error:  # the run with values tells a fault of the code from a limit of recording
                     return Obstacle.from_error(error)
-                self._follow(block, trace)
+                self._adopt(block, trace)
                 self.recorded[signature, switches], self.latest = trace, signature
                 if len(self.recorded) > RECORDINGS_PER_BLOCK:
                     del self.recorded[next(iter(self.recorded))]

@@ -56,6 +56,7 @@ class HybridBlock(Block):
 
     _is_gluon2: ClassVar[bool] = False
     _backends: tuple[Request, ...] = ()  # what partitions or rewrites its graphs, in order
+    _inline_limit = 2
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
@@ -96,15 +97,16 @@ class HybridBlock(Block):
         """Compile the tree at its next call, or with `active=False` run all of it as plain Python again.
 
         `backend` names a partitioner or graph pass for the graph, and `kwargs` are its options. Unless `clear` is
-        false, graphs that were traced before are dropped, with their back ends. The arguments after it tuned MXNet's
-        executor; every plan here has static memory and shapes, so they change nothing.
+        false, graphs that were traced before are dropped, with their back ends. `autograd.get_symbol` shows a graph of
+        more than `inline_limit` operators as one node. The other arguments tuned MXNet's executor; every plan here
+        has static memory and shapes, so they change nothing.
         """
         if API_2 and isinstance(backend, bool):  # by position, Gluon 2 has only hints after `active`
             backend, clear = None, True
         if kwargs and backend is None:
             raise TypeError(f"hybridize: {some_of(kwargs)} would be options of a backend, but none is given")
         added = () if backend is None else (Request.checked(backend, kwargs),)
-        self._active = bool(active)
+        self._active, self._inline_limit = bool(active), inline_limit
         self._backends = (*(() if clear else self._backends), *(one for one in added if not one.is_native))
         if clear:
             self._clear_cached_op()
