@@ -2,19 +2,19 @@
 
 import functools
 import math
-import os
 from collections import deque
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from glueball.backends.cpu.allowance import pool_limit
 from glueball.core.dtypes import DType, uint8
 from glueball.core.errors import MXNetError
 
 SMALLEST_POOLED = 1 << 15
 ALIGNMENT = 64
-IDLE_LIMIT = int(os.environ.get("GLUEBALL_POOL_MB", 1024)) << 20
+IDLE_LIMIT = pool_limit()
 
 # Only single appends and pops touch these, so threads and finalizers need no lock.
 _idle: dict[int, deque[tuple[np.ndarray, int]]] = {}

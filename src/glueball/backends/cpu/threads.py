@@ -6,14 +6,8 @@ import sys
 import threading
 from typing import Any
 
+from glueball.backends.cpu.allowance import thread_count
 from glueball.backends.cpu.llvm.team import LINE, Seat, Team
-
-
-def _from_environment() -> int:
-    text = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
-    if text.isdecimal() and int(text) > 0:
-        return int(text)
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def _address(function: Any) -> int:
@@ -61,7 +55,7 @@ class Helpers:
 
 class _Threads:
     def __init__(self) -> None:
-        self.count = _from_environment()
+        self.count = thread_count()
         self._helpers: dict[int, Helpers] = {}
 
     def helpers(self, count: int) -> Helpers:
