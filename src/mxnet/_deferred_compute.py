@@ -4,10 +4,10 @@
 """
 
 import weakref
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from typing import Any
 
+from glueball.core.interrupts import switched
 from glueball.graph.node import Entry, Node
 from glueball.runtime.dispatch import Call, invoke
 from glueball.runtime.recorder import Recorder, attribute_texts, suspended
@@ -70,15 +70,9 @@ def set_deferred_compute(state_: bool, /) -> bool:
     return was_on
 
 
-@contextmanager
-def context(state_: bool = True, /) -> Iterator[None]:
+def context(state_: bool = True, /) -> switched:
     """A `with` statement's worth of `set_deferred_compute`."""
-    outer = state.recorder
-    set_deferred_compute(state_)
-    try:
-        yield
-    finally:
-        state.recorder = outer
+    return switched(state, recorder=(state.recorder or _Follower()) if state_ else None)
 
 
 def set_variable(arrays: Any, variables: Any) -> None:

@@ -5,6 +5,7 @@ import threading
 from typing import Any, ClassVar
 
 from glueball.backends import Device, backend_for, device_count, gpu_backend
+from glueball.core.interrupts import undisturbed
 
 __all__ = ["Context", "cpu", "cpu_pinned", "current_context", "gpu", "gpu_memory_info", "num_gpus"]
 
@@ -51,6 +52,7 @@ class Context(metaclass=_WithDefault):
         _defaults.stack = (*_defaults.stack, self)
         return self
 
+    @undisturbed
     def __exit__(self, *_: object) -> None:
         _defaults.stack = _defaults.stack[:-1]
 

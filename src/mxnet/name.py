@@ -3,6 +3,8 @@
 import threading
 from typing import Any, Self
 
+from glueball.core.interrupts import undisturbed
+
 
 class _Scopes(threading.local):
     def __init__(self) -> None:
@@ -32,11 +34,12 @@ class NameManager(metaclass=_WithCurrent):
         return f"{hint}{self._counter[hint] - 1}"
 
     def __enter__(self) -> Self:
-        _scopes.stack.append(self)
+        _scopes.stack += [self]
         return self
 
+    @undisturbed
     def __exit__(self, *_: Any) -> None:
-        _scopes.stack.pop()
+        del _scopes.stack[-1]
 
 
 class Prefix(NameManager):

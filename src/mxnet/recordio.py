@@ -1,6 +1,7 @@
 """`mx.recordio`: files of records, such as labelled images, read in order or by key."""
 
 import atexit
+import contextlib
 import os
 import sys
 import threading
@@ -11,6 +12,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from glueball.core.interrupts import interrupts_held
 from glueball.formats import images, listings, recordio
 from glueball.formats.drafts import Draft
 from glueball.formats.files import Path, local_path
@@ -71,16 +73,17 @@ class MXRecordIO:
         """Open the file at its start. For a writer, this begins an empty one."""
         self.close()
         try:
-            self._start_writing() if self.writable else self._start_reading()
+            with interrupts_held() if self.writable else contextlib.nullcontext():  # or nobody would know of a draft
+                self._start_writing() if self.writable else self._start_reading()
+            self.pid, self.is_open = os.getpid(), True
+            if self.writable:
+                _open_writers.add(self)
         except BaseException:
             self._finish(keep=False)
             raise
-        self.pid, self.is_open = os.getpid(), True
-        if self.writable:
-            _open_writers.add(self)
 
     def _finish(self, keep: bool) -> None:
-        with self._lock:
+        with interrupts_held(), self._lock:
             inherited = self.is_open and self.pid != os.getpid()
             drafts, self._drafts, self.is_open = self._drafts, [], False
             _open_writers.discard(self)

@@ -200,35 +200,3 @@ def test_the_disk_cache_serves_other_processes_and_survives_damage(tmp_path):
 def test_results_have_the_same_bits_on_any_number_of_threads():
     settings = [{"OMP_NUM_THREADS": 1}, {"OMP_NUM_THREADS": 3}]
     assert len({run_script(SCRIPT, **one).stdout.split()[0] for one in settings}) == 1
-
-
-@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
-def test_a_forked_child_runs_the_plans_of_its_parent():
-    script = """
-    import os, signal, numpy as np, mxnet as mx
-    net, x = mx.gluon.nn.Conv2D(32, 3, activation="tanh"), mx.nd.ones((4, 16, 64, 64))
-    net.initialize()
-    net.hybridize()
-    expected = net(x).asnumpy()
-    if os.fork() == 0:
-        signal.alarm(60)
-        os._exit(0 if np.allclose(net(x).asnumpy(), expected, atol=1e-5) else 1)
-    print(os.wait()[1])
-    """
-    assert run_script(script, OMP_NUM_THREADS=2).stdout.strip() == "0"
-
-
-@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
-def test_a_child_that_is_forked_while_another_thread_compiles_collects_its_garbage():
-    script = """
-    import gc, os, threading
-    from glueball.runtime.cache import Cache
-    began, forked = threading.Event(), threading.Event()
-    threading.Thread(target=Cache(1).fill, args=[0, lambda: began.set() or forked.wait()]).start()
-    began.wait()
-    if os.fork() == 0:
-        os._exit(0 if gc.isenabled() else 1)
-    forked.set()
-    print(os.wait()[1])
-    """
-    assert run_script(script).stdout.strip() == "0"

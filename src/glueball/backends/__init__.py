@@ -7,12 +7,13 @@ from typing import TYPE_CHECKING
 from glueball.backends.cuda.installation import survey
 from glueball.backends.interface import CPU, Backend, Device, Executable
 from glueball.core.errors import MXNetError
+from glueball.core.forking import in_forked_child, lasting_lock
 
 if TYPE_CHECKING:
     from glueball.backends.cuda.backend import CudaBackend
 
 _gpus: dict[Device, "CudaBackend"] = {}
-_starting = threading.Lock()
+_starting = lasting_lock()
 
 
 def backend_for(device: Device) -> Backend:
@@ -45,5 +46,4 @@ def synchronize() -> None:
         backend.synchronize()
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_gpus.clear)  # CUDA does not survive a fork, so a worker has nothing to wait for
+in_forked_child(_gpus.clear)  # CUDA does not survive a fork, so a worker has nothing to wait for

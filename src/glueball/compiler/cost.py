@@ -27,10 +27,10 @@ def element_cost(node: Tensor) -> int:
 
 def work(graph: Graph) -> int:
     """About how many elements NumPy would touch to evaluate the graph."""
-    return sum(map(_work, graph.nodes)) + sum(x.size for x in graph.outputs if x.primitive in (TRANSPOSE, SLICE))
+    return sum(map(node_work, graph.nodes)) + sum(x.size for x in graph.outputs if x.primitive in (TRANSPOSE, SLICE))
 
 
-def _work(node: Tensor) -> int:
+def node_work(node: Tensor) -> int:
     if node.primitive is MATMUL:
         return node.size * (1 + node.inputs[0].shape[-1] // 2)
     if node.primitive is HOST_CALL or node.primitive is SELECT:  # no plan makes these any quicker

@@ -13,6 +13,10 @@ class IndexOutOfRange(MXNetError, IndexError):
     """An index or an axis points outside its array."""
 
 
+class OutOfMemory(MXNetError, MemoryError):
+    """An array does not fit into the memory that is left."""
+
+
 def require(condition: object, rule: str) -> None:
     """Refuse the call unless `condition` holds. The caller's operator and shapes are added to `rule` later."""
     if not condition:

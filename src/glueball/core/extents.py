@@ -5,11 +5,11 @@ import itertools
 import math
 import threading
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
 from typing import Any, NoReturn, TypeAlias
 
 from glueball.core.errors import IndexOutOfRange, MXNetError
+from glueball.core.interrupts import switched, undisturbed
 
 # An int or a Dim. It is `Any` so that shapes index, multiply and feed NumPy without a cast at every use.
 Extent: TypeAlias = Any
@@ -171,23 +171,27 @@ class _Learning(threading.local):
 _learning = _Learning()
 
 
-@contextmanager
-def learning() -> Iterator[dict[Dim, int]]:
+class learning(switched):
     """Collect the unknowns that `agree` pins down. This is how inference sizes an operator's inputs."""
-    outer = _learning.facts, _learning.open_equations
-    facts: dict[Dim, int] = {}
-    _learning.facts, _learning.open_equations = facts, []
-    try:
-        yield facts
-        for difference in _learning.open_equations if facts else ():
+
+    def __init__(self) -> None:
+        super().__init__(_learning, facts={}, open_equations=[])
+
+    def __enter__(self) -> dict[Dim, int]:  # type: ignore[override]
+        super().__enter__()
+        return self._values["facts"]
+
+    @undisturbed
+    def __exit__(self, *error: object) -> None:
+        facts, equations = self._values["facts"], self._values["open_equations"]
+        switched.__exit__(self)
+        for difference in equations if facts and error[0] is None else ():
             rest = sum(
                 factor * math.prod(facts.get(dim, dim) for dim in map(Dim.named, names))
                 for names, factor in _terms(difference).items()
             )
             if isinstance(rest, Dim) and (solution := rest.solve(0)):
                 facts[solution[0]] = solution[1]
-    finally:
-        _learning.facts, _learning.open_equations = outer
 
 
 def open_equations() -> list[Extent]:

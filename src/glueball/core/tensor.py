@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from glueball.core.dtypes import DType
 from glueball.core.extents import Extent, Shape, size_of
+from glueball.core.interrupts import undisturbed
 
 
 class Kind(enum.Enum):
@@ -95,6 +96,7 @@ class attributed_to:
     def __enter__(self) -> None:
         self._outer, _tracing.origin = _tracing.origin, self._origin
 
+    @undisturbed
     def __exit__(self, *_: object) -> None:
         _tracing.origin = self._outer
 

@@ -7,6 +7,7 @@ import shutil
 from collections.abc import Iterator, Sequence
 
 from glueball.core.errors import MXNetError
+from glueball.core.interrupts import interrupts_held
 from glueball.formats.files import Path, local_path
 
 
@@ -59,9 +60,10 @@ class Draft:
                 with draft._naming_errors():
                     os.fsync(draft._file.fileno())
                     draft._file.close()
-            for draft in hidden:
-                with draft._naming_errors():
-                    os.replace(draft._path, draft.target)
+            with interrupts_held():  # an old index does not fit new records
+                for draft in hidden:
+                    with draft._naming_errors():
+                        os.replace(draft._path, draft.target)
         finally:
             for draft in drafts:
                 draft.discard()

@@ -1,13 +1,13 @@
 """What a body may ask about the call that it is traced for. Bodies write `from glueball.ops import context`."""
 
 import threading
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from glueball.core import primitives as p
 from glueball.core.dtypes import int64
 from glueball.core.extents import Extent, Shape
+from glueball.core.interrupts import switched
 from glueball.core.tensor import Tensor, placeholder
 
 
@@ -31,20 +31,14 @@ class Trace:
 
 
 class _Current(threading.local):
-    trace: Trace
+    trace: Trace = None  # type: ignore[assignment]
 
 
 _current = _Current()
 
 
-@contextmanager
-def tracing(trace: Trace) -> Iterator[None]:
-    outer = getattr(_current, "trace", trace)
-    _current.trace = trace
-    try:
-        yield
-    finally:
-        _current.trace = outer
+def tracing(trace: Trace) -> switched:
+    return switched(_current, trace=trace)
 
 
 def nested_trace() -> Trace:

@@ -1,50 +1,26 @@
 """The bounded cache behind dispatch and compiled graphs."""
 
 import gc
-import os
-import threading
-from collections.abc import Callable, Hashable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Hashable
 from typing import TypeVar
+
+from glueball.core.forking import Rank, lasting_lock
 
 Value = TypeVar("Value")
 
 # One lock for all tracing and compiling, so that threads making the same first call build it once.
-_building = threading.RLock()
-_has_stopped_collection = False
+_building = lasting_lock(Rank.BUILDING)
 
 
-def _after_fork() -> None:
-    """A thread that was building does not exist in the child, and cannot put things back."""
-    global _building
-    _building = threading.RLock()
-    if _has_stopped_collection:
-        _resume_collection()
-
-
-def _resume_collection() -> None:
-    global _has_stopped_collection
-    gc.enable()
-    _has_stopped_collection = False
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_after_fork)
-
-
-@contextmanager
-def _without_collection() -> Iterator[None]:
+def _without_collection(build: Callable[[], Value]) -> Value:
     """Compiling makes millions of objects and no garbage cycles to speak of; scanning them would double its time."""
-    global _has_stopped_collection
     if not gc.isenabled():
-        yield
-        return
+        return build()
     try:
-        _has_stopped_collection = True
         gc.disable()
-        yield
+        return build()
     finally:
-        _resume_collection()
+        gc.enable()
 
 
 class Cache(dict[Hashable, Value]):
@@ -57,8 +33,7 @@ class Cache(dict[Hashable, Value]):
     def fill(self, key: Hashable, build: Callable[[], Value]) -> Value:
         with _building:
             if key not in self:
-                with _without_collection():
-                    value = build()
+                value = _without_collection(build)
                 if len(self) >= self.capacity:
                     del self[next(iter(self))]
                 self[key] = value

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 
 from glueball.core.errors import MXNetError
+from glueball.core.forking import Rank, lasting_lock
 from glueball.runtime.array import Array, Spec
 from glueball.runtime.state import state
 from glueball.runtime.tape import Step, live_entry
@@ -64,7 +65,7 @@ class Task:
 
 tasks: dict[Task, None] = {}  # in the order of their calls; callers look here first, which is quick
 has_promised = False  # until then, the tape needs no special care
-lock = threading.Condition()
+lock = threading.Condition(lasting_lock(Rank.FIRST_CALL))
 _writer: dict[int, Task] = {}  # by the id of an array's owner, which the task keeps alive
 _read: set[int] = set()
 _running: list[Task] = []

@@ -11,6 +11,7 @@ import numpy as np
 
 from glueball.backends import Device
 from glueball.core.errors import MXNetError
+from glueball.core.interrupts import switched, undisturbed
 from glueball.graph.node import Entry, Node, next_serial
 from glueball.ops.attributes import to_text
 from glueball.runtime.array import Array, Spec
@@ -91,6 +92,7 @@ class Recorder:
         self._outer, state.recorder, self.is_open = state.recorder, self, True
         return self
 
+    @undisturbed
     def __exit__(self, kind: Any, *_: Any) -> None:
         state.recorder, self.is_open = self._outer, False
         refusal, self._refusal = self._refusal, None
@@ -216,11 +218,11 @@ def attribute_texts(call: Call, scalars: Sequence[np.ndarray], input_count: int)
     return texts
 
 
-@contextmanager
-def suspended() -> Iterator[None]:
+def suspended() -> switched:
     """A scope in which operators compute, even in the middle of a recording."""
-    recorder, state.recorder = state.recorder, None
-    try:
-        yield
-    finally:
-        state.recorder = recorder
+    return switched(state, recorder=None)
+
+
+def untracked() -> switched:
+    """A scope for work that belongs neither on the tape nor in a graph that is being recorded."""
+    return switched(state, recorder=None, recording=False, mode=state.mode._replace(training=False))

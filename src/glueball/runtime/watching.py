@@ -5,8 +5,6 @@ watcher comes, and back when the last one leaves.
 """
 
 import functools
-import os
-import threading
 import time
 import weakref
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
@@ -15,6 +13,7 @@ from typing import Any, Protocol
 
 from glueball.backends import Device, Executable
 from glueball.backends.interface import Conventions, Data
+from glueball.core.forking import lasting_lock
 from glueball.core.graph import Graph
 from glueball.runtime.cache import Cache
 from glueball.runtime.route import executable_for
@@ -105,12 +104,7 @@ class _Watchers:
     def __init__(self) -> None:
         self.present: tuple[Watcher, ...] = ()
         self._owners: weakref.WeakSet[_Owner] = weakref.WeakSet()
-        self._renew_lock()
-        if hasattr(os, "register_at_fork"):
-            os.register_at_fork(after_in_child=self._renew_lock)
-
-    def _renew_lock(self) -> None:
-        self._lock = threading.RLock()
+        self._lock = lasting_lock()
 
     def enrol(self, owner: _Owner) -> None:
         with self._lock:

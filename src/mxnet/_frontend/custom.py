@@ -14,6 +14,7 @@ from glueball.backends.interface import host_step_of
 from glueball.core.dtypes import DType, as_dtype, int64
 from glueball.core.errors import MXNetError, require
 from glueball.core.extents import Shape
+from glueball.core.interrupts import switched
 from glueball.core.tensor import Type
 from glueball.runtime.state import state
 from glueball.runtime.watching import watchers
@@ -110,33 +111,32 @@ class _Session:
             weakref.finalize(lease, self.idle.append, instance)
         return ticket
 
-    @contextmanager
-    def _running(self, instance: Any, method: str) -> Iterator[None]:
+    def _call(self, instance: Any, method: str, **arguments: Any) -> None:
         """User code computes off the tape, in the mode of the call."""
-        outer = state.recording, state.mode, state.companions
-        state.recording, state.mode, state.companions = False, state.mode._replace(training=self.training), None
-        device, host_step_of.device = host_step_of.device, CPU
+        mode = state.mode._replace(training=self.training)
         name = "_backward_" * (method == "backward") + self.definition.op_type
-        try:
-            with _blamed(f"{type(instance).__name__}.{method}"), watchers.user_code(name):
-                yield
-        finally:
-            state.recording, state.mode, state.companions = outer
-            host_step_of.device = device
+        with (
+            switched(state, recording=False, mode=mode, companions=None),
+            switched(host_step_of, device=CPU),
+            _blamed(f"{type(instance).__name__}.{method}"),
+            watchers.user_code(name),
+        ):
+            getattr(instance, method)(**arguments)
 
     def forward(self, *arrays: np.ndarray) -> list[np.ndarray]:
         count = len(self.inputs)
         ticket = self._lease(arrays[count:])
         instance = self.leases[ticket].instance
         given, outputs = _copies(arrays), _zeros(self.outputs)
-        with self._running(instance, "forward"):
-            instance.forward(
-                is_train=self.training,
-                req=["write"] * len(outputs),
-                in_data=given[:count],
-                out_data=list(outputs),
-                aux=given[count:],
-            )
+        self._call(
+            instance,
+            "forward",
+            is_train=self.training,
+            req=["write"] * len(outputs),
+            in_data=given[:count],
+            out_data=list(outputs),
+            aux=given[count:],
+        )
         return [np.array(ticket, int64), *[array._data for array in (*outputs, *given[count:])]]
 
     def backward(self, ticket: np.ndarray, *arrays: np.ndarray) -> list[np.ndarray]:
@@ -149,15 +149,16 @@ class _Session:
         # MXNet lets backward change the states too, so it works on the caller's own where they are known.
         states = list(rest) if lease.states is None else [NDArray._wrap(x, CPU, shared=True) for x in lease.states]
         gradients = _zeros(self.inputs)
-        with self._running(lease.instance, "backward"):
-            lease.instance.backward(
-                req=["write"] * len(inputs),
-                out_grad=cotangents,
-                in_data=inputs,
-                out_data=outputs,
-                in_grad=list(gradients),
-                aux=list(states),
-            )
+        self._call(
+            lease.instance,
+            "backward",
+            req=["write"] * len(inputs),
+            out_grad=cotangents,
+            in_data=inputs,
+            out_data=outputs,
+            in_grad=list(gradients),
+            aux=list(states),
+        )
         if lease.states is None:
             unchanged = all(new.asnumpy().tobytes() == old.tobytes() for new, old in zip(states, saved_states))
             require(unchanged, "here backward cannot change an auxiliary state; change it in forward")

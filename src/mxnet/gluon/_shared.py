@@ -1,11 +1,10 @@
 """What blocks and parameters both need: one lock for first calls, and word of changes to compiled graphs."""
 
-import os
-import threading
 import weakref
 from collections.abc import Iterable
 from typing import Any
 
+from glueball.core.forking import Rank, lasting_lock
 from mxnet._api import API_2
 from mxnet.ndarray import NDArray
 from mxnet.symbol import Symbol
@@ -15,16 +14,10 @@ from mxnet.util import is_np_array
 class _FirstCall:
     """Held while a block is traced or a deferred parameter is made, so that threads do either once."""
 
-    def __init__(self) -> None:
-        self.reset()
-
-    def reset(self) -> None:
-        self.lock = threading.RLock()
+    lock = lasting_lock(Rank.FIRST_CALL)
 
 
 first_call = _FirstCall()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=first_call.reset)
 
 
 class Dependents:

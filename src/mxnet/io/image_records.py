@@ -5,7 +5,7 @@ import logging
 import os
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
 from random import Random
 from typing import Any, ClassVar, Literal, NamedTuple
 
@@ -18,12 +18,13 @@ from glueball.formats import images, listings, recordio
 from glueball.ops.attributes import DType
 from glueball.ops.image import boxes
 from mxnet import ndarray as nd
+from mxnet._threads import Errand, Threads
 from mxnet.io.augmentation import Augmentation, Resizing
 from mxnet.io.box_augmentation import BoxAugmentation
 from mxnet.io.normalization import Finish, NormalizationOptions, write_planes
 from mxnet.io.options import BatchOptions, Count, FileName, options, parse_options
 from mxnet.io.record_sources import Place, RecordSource, SourceOptions
-from mxnet.io.streams import MXDataIter, label_shape
+from mxnet.io.streams import MXDataIter, Promise, label_shape
 
 _DETECTION_PREFIX = 4  # channels, height, width, and the length of the label that follows
 
@@ -94,8 +95,7 @@ class _Loader:
         if given.path_imglist:
             self._listed = {entry.key: entry.labels for entry in listings.read_list(given.path_imglist, label_width)}
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-        self._thread_count = min(given.preprocess_threads, cores)
-        self._pools: dict[int, ThreadPoolExecutor] = {}  # by process, as a fork copies no threads
+        self._threads = Threads(min(given.preprocess_threads, cores), "decode")
         self._pass_numbers = itertools.count()
 
     def one_pass(self) -> Iterator[_Example]:
@@ -132,14 +132,25 @@ class _Loader:
             labels[row, : label.size] = label
             write_planes(image, data[row], self.means, self.given.deviations, finish)
 
-    def _shared_out(self, work: Callable[..., Any], *sequences: Any) -> list[Future[Any]]:
-        if os.getpid() not in self._pools:
-            self._pools[os.getpid()] = ThreadPoolExecutor(self._thread_count, "decode")
-        pool, count = self._pools[os.getpid()], self._thread_count
-        return [pool.submit(work, *(sequence[start::count] for sequence in sequences)) for start in range(count)]
+    def _shared_out(self, work: Callable[..., Any], *sequences: Any) -> list[Errand]:
+        count = self._threads.count
+        shares = ([sequence[start::count] for sequence in sequences] for start in range(count))
+        return [self._threads.start(partial(work, *share)) for share in shares]
 
-    def prepare(self, examples: list[_Example]) -> "_Loading":
-        return _Loading(self, examples)
+    def prepare(self, examples: list[_Example]) -> Promise:
+        """Have the threads fill a batch. When nobody wants it any more, the work not yet begun is called off."""
+        size = self.given.batch_size
+        data = nd.NDArray._empty((size, *self.given.data_shape), self.given.dtype, CPU)
+        data._data[len(examples) :] = 0
+        labels, numbers = np.full((size, self.label_width), self.label_filler, np.float32), np.zeros(size, np.uint64)
+        errands = self._shared_out(self._fill, examples, data._data, labels, numbers)
+
+        def finished() -> tuple[Any, Any, Any]:
+            for errand in errands:
+                errand.result()
+            return data, nd.NDArray._wrap(labels.reshape(label_shape(size, labels.shape[1:])), CPU), numbers
+
+        return finished
 
     def _summed(self, examples: Sequence[_Example]) -> np.ndarray:
         total, planes = np.zeros(self.given.data_shape), np.empty(self.given.data_shape, np.uint8)
@@ -156,7 +167,7 @@ class _Loader:
             logging.getLogger(__name__).info("Computing the mean image %s", path)
             total, count, examples = np.zeros(shape), 0, (_Example(place, 0) for place in self.source.in_order())
             while some := list(itertools.islice(examples, 1024)):
-                total += sum(future.result() for future in self._shared_out(self._summed, some))
+                total += sum(errand.result() for errand in self._shared_out(self._summed, some))
                 count += len(some)
             require(count, f"{self.given.path_imgrec}: it holds no images")
             nd.save(path, {"mean_img": nd.array(total / count)})
@@ -165,38 +176,6 @@ class _Loader:
         require(shapes == [shape], f"{path}: a mean image is one array of shape {shape}, but it holds {shapes}")
         [array] = loaded.values() if isinstance(loaded, dict) else loaded
         self.means = array.asnumpy().astype(np.float32)
-
-
-class _Loading:
-    """A batch that the threads are filling. When nobody wants it any more, the work not yet begun is called off."""
-
-    _futures: Sequence[Future[Any]] = ()
-
-    def __init__(self, loader: _Loader, examples: list[_Example]) -> None:
-        self._loader, self._examples = loader, examples
-        self._start()
-
-    def _start(self) -> None:
-        loader, given = self._loader, self._loader.given
-        self._pid = os.getpid()
-        self._data = nd.NDArray._empty((given.batch_size, *given.data_shape), given.dtype, CPU)
-        self._data._data[len(self._examples) :] = 0
-        self._labels = np.full((given.batch_size, loader.label_width), loader.label_filler, np.float32)
-        self._numbers = np.zeros(given.batch_size, np.uint64)
-        self._futures = loader._shared_out(loader._fill, self._examples, self._data._data, self._labels, self._numbers)
-
-    def __call__(self) -> tuple[Any, Any, Any]:
-        if self._pid != os.getpid():
-            self._start()
-        for future in self._futures:
-            future.result()
-        labels = self._labels.reshape(label_shape(len(self._labels), self._labels.shape[1:]))
-        return self._data, nd.NDArray._wrap(labels, CPU), self._numbers
-
-    def __del__(self, getpid: Callable[[], int] = os.getpid) -> None:
-        if self._futures and self._pid == getpid():
-            for future in self._futures:
-                future.cancel()
 
 
 class _RecordIter(MXDataIter):

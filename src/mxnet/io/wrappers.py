@@ -1,9 +1,11 @@
 """Iterators over other iterators."""
 
 from collections.abc import Sequence
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from functools import partial
 from typing import Any
 
+from glueball.core.interrupts import interrupts_held
+from mxnet._threads import Threads
 from mxnet.base import MXNetError, _as_list
 from mxnet.io.io import DataBatch, DataDesc, DataIter
 
@@ -84,11 +86,12 @@ class PrefetchingIter(_WholeBatches):
             raise ValueError(f"rename_data and rename_label need one dict for each of the {self.n_iter} iterators")
         first = self.provide_data[0]
         super().__init__(first.shape[max(DataDesc.get_batch_axis(first.layout), 0)])
-        self._threads = ThreadPoolExecutor(self.n_iter, "prefetch")
+        self._threads = Threads(self.n_iter, "prefetch")
         self._fetch()
 
     def _fetch(self) -> None:
-        self._coming: list[Future[Any]] = [self._threads.submit(_next_or_none, source) for source in self.iters]
+        with interrupts_held():  # `reset` has to know of every thread that is using an iterator
+            self._coming = [self._threads.start(partial(_next_or_none, source)) for source in self.iters]
 
     def _described(self, attribute: str, renames: Sequence[dict[str, str]] | None) -> list[DataDesc]:
         described = []
@@ -107,13 +110,14 @@ class PrefetchingIter(_WholeBatches):
         return self._described("provide_label", self.rename_label)
 
     def reset(self) -> None:
-        wait(self._coming)
+        for errand in self._coming:
+            errand.wait()
         for source in self.iters:
             source.reset()
         self._fetch()
 
     def iter_next(self) -> bool:
-        batches = [future.result() for future in self._coming]
+        batches = [errand.result() for errand in self._coming]
         if all(batch is None for batch in batches):
             return False
         if any(batch is None for batch in batches) or len({batch.pad or 0 for batch in batches}) > 1:

@@ -1,24 +1,13 @@
 """The several ways to pass keys and arrays, brought to one form."""
 
 import numbers
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 from glueball.runtime import postponed
-from glueball.runtime.recorder import suspended
-from mxnet import autograd
 from mxnet.ndarray import NDArray
 
 Key = int | str
 Groups = dict[Key, list[NDArray]]  # for each key, its arrays: usually one on each context
-
-
-@contextmanager
-def untracked() -> Iterator[None]:
-    """A store's work belongs neither on the tape nor in a graph that is being recorded."""
-    with suspended(), autograd.pause():
-        yield
 
 
 def grouped(key: Any, value: Any, what: str = "value") -> Groups:

@@ -9,9 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from glueball.formats.files import Path
+from glueball.runtime.recorder import untracked
 from mxnet.base import MXNetError
 from mxnet.context import cpu
-from mxnet.kvstore._arguments import Groups, Key, untracked
+from mxnet.kvstore._arguments import Groups, Key
 from mxnet.kvstore._compression import packed, unpacked
 from mxnet.kvstore._job import patiently
 from mxnet.kvstore._sums import Parcel

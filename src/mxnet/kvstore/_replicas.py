@@ -4,8 +4,9 @@ import os
 from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
+from glueball.runtime.recorder import untracked
 from mxnet.base import MXNetError
-from mxnet.kvstore._arguments import Groups, Key, untracked
+from mxnet.kvstore._arguments import Groups, Key
 from mxnet.kvstore._asynchronous import AsynchronousStore
 from mxnet.kvstore._compression import Residuals
 from mxnet.kvstore._sums import copy_into, zeros_like

@@ -5,8 +5,9 @@ import warnings
 from typing import Any, ClassVar, TypeVar
 
 from glueball.formats.files import Path
+from glueball.runtime.recorder import untracked
 from mxnet.base import MXNetError
-from mxnet.kvstore._arguments import grouped, untracked
+from mxnet.kvstore._arguments import grouped
 from mxnet.kvstore._sums import copy_into, sum_of
 
 __all__ = ["KVStoreBase", "create"]

@@ -7,8 +7,9 @@ import numpy as np
 
 from glueball.backends import collectives
 from glueball.formats.files import Path, local_path, reading, replacing
+from glueball.runtime.recorder import untracked
 from mxnet.base import MXNetError
-from mxnet.kvstore._arguments import Groups, Key, grouped, untracked
+from mxnet.kvstore._arguments import Groups, Key, grouped
 from mxnet.kvstore._compression import Residuals, is_compressible, signs_of, threshold_in
 from mxnet.kvstore._sums import copy_into, rows_of, sum_of
 from mxnet.kvstore.base import KVStoreBase, is_optimizer_capability

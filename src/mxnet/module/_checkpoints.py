@@ -4,6 +4,7 @@ import logging
 from collections.abc import Mapping
 from typing import TypeAlias
 
+from glueball.core.interrupts import interrupts_held
 from glueball.formats.files import Path, local_path
 from mxnet import ndarray
 from mxnet import symbol as symbols
@@ -45,9 +46,10 @@ def save_checkpoint(
 ) -> None:
     """Write the parameters of an epoch, and the graph unless `symbol` is None. Each file is replaced atomically."""
     fname = epoch_file(prefix, epoch, "params")
-    if symbol is not None:
-        symbol.save(f"{local_path(prefix)}-symbol.json", remove_amp_cast)
-    write_params(fname, arg_params, aux_params)
+    with interrupts_held():  # a new graph may not fit old parameters
+        if symbol is not None:
+            symbol.save(f"{local_path(prefix)}-symbol.json", remove_amp_cast)
+        write_params(fname, arg_params, aux_params)
     logging.info('Saved checkpoint to "%s"', fname)
 
 

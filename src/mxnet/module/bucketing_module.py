@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from glueball.core.interrupts import interrupts_held
 from glueball.formats.files import Path, local_path
 from mxnet import ndarray
 from mxnet import symbol as symbols
@@ -233,12 +234,13 @@ class BucketingModule(BaseModule):
         keys = np.array(list(self._buckets), dtype=object)
         if not all(isinstance(number, (int, np.integer)) for number in keys.flat):
             raise ValueError(f"a checkpoint's bucket keys are integers or tuples of one length, not {keys.tolist()}")
-        for key, module in self._buckets.items():
-            module.symbol.save(_graph_file(prefix, key), remove_amp_cast)
-        ndarray.save(f"{local_path(prefix)}.buckets", ndarray.array(keys.astype(np.int32), dtype=np.int32))
-        save_checkpoint(prefix, epoch, None, *self.get_params())
-        if save_optimizer_states:
-            self._default.save_optimizer_states(epoch_file(prefix, epoch, "states"))
+        with interrupts_held():
+            for key, module in self._buckets.items():
+                module.symbol.save(_graph_file(prefix, key), remove_amp_cast)
+            ndarray.save(f"{local_path(prefix)}.buckets", ndarray.array(keys.astype(np.int32), dtype=np.int32))
+            save_checkpoint(prefix, epoch, None, *self.get_params())
+            if save_optimizer_states:
+                self._default.save_optimizer_states(epoch_file(prefix, epoch, "states"))
 
     @staticmethod
     def load(

@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Sequence
 from typing import Any
 
+from glueball.core.interrupts import interrupts_held
 from glueball.formats.files import Path
 from mxnet.context import Context, cpu
 from mxnet.io import DataDesc
@@ -88,9 +89,10 @@ class Module(BaseModule):
         """Write `prefix-symbol.json`, `prefix-<epoch>.params` and, if asked, `prefix-<epoch>.states`."""
         if save_optimizer_states:
             self._require(optimizer=True)
-        save_checkpoint(prefix, epoch, self._symbol, *self.get_params(), remove_amp_cast)
-        if save_optimizer_states:
-            self.save_optimizer_states(epoch_file(prefix, epoch, "states"))
+        with interrupts_held():
+            save_checkpoint(prefix, epoch, self._symbol, *self.get_params(), remove_amp_cast)
+            if save_optimizer_states:
+                self.save_optimizer_states(epoch_file(prefix, epoch, "states"))
 
     @property
     def data_names(self) -> list[str]:

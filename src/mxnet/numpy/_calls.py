@@ -3,12 +3,12 @@
 import functools
 import importlib
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import numpy as np
 
+from glueball.core.interrupts import switched
 from glueball.ops import Operator, find_operator
 from glueball.runtime.array import Array
 from glueball.runtime.state import state
@@ -28,14 +28,9 @@ class _Composing(threading.local):
 _composing = _Composing()
 
 
-@contextmanager
-def composing() -> Iterator[None]:
+def composing() -> switched:
     """Inside, operators without inputs give symbols. The functions of `mx.sym.np` run here."""
-    outer, _composing.active = _composing.active, True
-    try:
-        yield
-    finally:
-        _composing.active = outer
+    return switched(_composing, active=True)
 
 
 def is_symbolic(*operands: Any) -> bool:

@@ -1,10 +1,10 @@
 """Dropout, and cells that change what another cell gives."""
 
 import numbers
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from glueball.core.interrupts import switched
 from mxnet import symbol as sym
 from mxnet.ndarray import NDArray
 from mxnet.rnn._base import BaseRNNCell, RNNParams, Steps, Unrolled, arranged
@@ -48,13 +48,8 @@ class ModifierCell(BaseRNNCell):
         super().__init__(params=base_cell.params)
         self.base_cell, base_cell._modified = base_cell, True
 
-    @contextmanager
-    def _unwrapped(self) -> Iterator[BaseRNNCell]:
-        self.base_cell._modified = False
-        try:
-            yield self.base_cell
-        finally:
-            self.base_cell._modified = True
+    def _unwrapped(self) -> switched:
+        return switched(self.base_cell, _modified=False)
 
     def reset(self) -> None:
         super().reset()
@@ -66,8 +61,8 @@ class ModifierCell(BaseRNNCell):
 
     def begin_state(self, init_sym: Callable[..., Symbol] = sym.zeros, **kwargs: Any) -> list[Symbol]:  # type: ignore[override]
         """The function may also be passed as `func`, as for other cells."""
-        with self._unwrapped() as cell:
-            return cell.begin_state(**{"func": init_sym} | kwargs)
+        with self._unwrapped():
+            return self.base_cell.begin_state(**{"func": init_sym} | kwargs)
 
     def unpack_weights(self, args: Mapping[str, NDArray]) -> dict[str, NDArray]:
         return self.base_cell.unpack_weights(args)
@@ -121,8 +116,8 @@ class ResidualCell(ModifierCell):
         merge_outputs: bool | None = None,
     ) -> Unrolled:
         self.reset()
-        with self._unwrapped() as cell:
-            outputs, states = cell.unroll(length, inputs, begin_state, layout, merge_outputs)
+        with self._unwrapped():
+            outputs, states = self.base_cell.unroll(length, inputs, begin_state, layout, merge_outputs)
         if isinstance(outputs, Symbol):
             return _plus_input(outputs, arranged(inputs, length, layout, merged=True)), states
         return list(map(_plus_input, outputs, arranged(inputs, length, layout, merged=False))), states

@@ -3,6 +3,7 @@
 import threading
 from typing import Any, Self
 
+from glueball.core.interrupts import undisturbed
 from mxnet._api import API_2
 from mxnet.gluon.parameter import ParameterDict
 from mxnet.name import NameManager, Prefix
@@ -24,12 +25,14 @@ class _BlockScope:
 
     def __enter__(self) -> Self:
         if not self._block._empty_prefix:
-            _open.scopes.append((self._block, Prefix(self._block.prefix).__enter__()))
+            _open.scopes += [(self._block, Prefix(self._block.prefix).__enter__())]
         return self
 
-    def __exit__(self, *details: Any) -> None:
+    @undisturbed
+    def __exit__(self, *_: Any) -> None:
         if not self._block._empty_prefix:
-            _open.scopes.pop()[1].__exit__(*details)
+            _open.scopes[-1][1].__exit__()
+            del _open.scopes[-1]
 
     @staticmethod
     def create(prefix: str | None, params: ParameterDict | None, hint: str) -> tuple[str, ParameterDict]:

@@ -17,14 +17,15 @@ import time
 import traceback
 import weakref
 from collections.abc import Callable, Sequence
-from concurrent import futures
 from multiprocessing.connection import wait
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from glueball.core.interrupts import interrupts_held
 from glueball.runtime import keys
 from mxnet import util
+from mxnet._threads import Errand, Threads
 from mxnet.context import cpu, device_of
 from mxnet.gluon.data._channel import Parcel, receive
 
@@ -56,13 +57,13 @@ def _too_slow(timeout: float | None) -> Exception:
 
 
 class _ThreadResult:
-    def __init__(self, future: futures.Future) -> None:
-        self._future = future
+    def __init__(self, errand: Errand) -> None:
+        self._errand = errand
 
     def get(self, timeout: float | None = None) -> Any:
-        if not futures.wait([self._future], timeout).done:
+        if not self._errand.wait(timeout):
             raise _too_slow(timeout)
-        return self._future.result()
+        return self._errand.result()
 
 
 class ThreadPool:
@@ -71,14 +72,14 @@ class ThreadPool:
     is_usable = True
 
     def __init__(self, count: int) -> None:
-        self._executor = futures.ThreadPoolExecutor(count, thread_name_prefix="DataLoader")
+        self._threads = Threads(count, "DataLoader")
 
     def apply_async(self, function: Callable[..., Any], args: Sequence[Any]) -> _ThreadResult:
-        return _ThreadResult(self._executor.submit(_Task.of(function, args).run))
+        return _ThreadResult(self._threads.start(_Task.of(function, args).run))
 
     def terminate(self) -> None:
         self.is_usable = False
-        self._executor.shutdown(wait=False, cancel_futures=True)
+        self._threads.close()
 
 
 class _Seeds(NamedTuple):
@@ -203,7 +204,8 @@ class ProcessPool:
         self._sending = threading.Lock()
         self._sent = 0
         self.terminate = weakref.finalize(self, _stop, self._workers, self._owner)
-        self._workers.extend(_Worker(residents) for _ in range(count))
+        with interrupts_held():  # also in a worker that has yet to ignore them
+            self._workers.extend(_Worker(residents) for _ in range(count))
 
     @property
     def is_usable(self) -> bool:
@@ -212,7 +214,7 @@ class ProcessPool:
     def apply_async(self, function: Callable[..., Any], args: Sequence[Any]) -> _ProcessResult:
         markers = {id(resident): _Resident(position) for position, resident in enumerate(self._residents)}
         message = pickle.dumps((_Seeds.draw(), _Task.of(function, [markers.get(id(arg), arg) for arg in args])))
-        with self._sending:
+        with interrupts_held(), self._sending:  # a reply that is awaited must have been asked for
             worker = self._workers[self._sent % len(self._workers)]
             self._sent += 1
             result = _ProcessResult(self, worker)
@@ -233,9 +235,9 @@ class ProcessPool:
                 if time.monotonic() >= deadline:
                     raise _too_slow(timeout)
             reply = receive(worker.connection)
+            if (result := worker.awaited.popleft()()) is not None:
+                result.reply = reply
         except BaseException as error:  # also Ctrl-C, which may leave half a message unread
             failure = worker.death() if isinstance(error, (EOFError, ConnectionError)) else error
             self.terminate()
             raise failure from None
-        if (result := worker.awaited.popleft()()) is not None:
-            result.reply = reply

@@ -1,9 +1,9 @@
 """Cells without parameters of their own: dropout, and wrappers that change another cell."""
 
-import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
+from glueball.core.interrupts import switched
 from mxnet import ndarray
 from mxnet.gluon._flavour import flavoured
 from mxnet.gluon.rnn import _sequences as sequences
@@ -71,20 +71,15 @@ class ModifierCell(HybridRecurrentCell):
     def _output_size(self, input_size: int) -> int:
         return self.base_cell._output_size(input_size)
 
-    @contextlib.contextmanager
-    def _unwrapped(self) -> Iterator[RecurrentCell]:
-        self.base_cell._modified = False
-        try:
-            yield self.base_cell
-        finally:
-            self.base_cell._modified = True
+    def _unwrapped(self) -> switched:
+        return switched(self.base_cell, _modified=False)
 
     def begin_state(self, func: Any = ndarray.zeros, **kwargs: Any) -> States:  # type: ignore[override]
         """The first states of the wrapped cell."""
         if not callable(func):  # the batch size, which all other cells take first
             func, kwargs = ndarray.zeros, {**kwargs, "batch_size": func}
-        with self._unwrapped() as cell:
-            return cell.begin_state(func=func, **kwargs)
+        with self._unwrapped():
+            return self.base_cell.begin_state(func=func, **kwargs)
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.base_cell})"
@@ -147,8 +142,10 @@ class ResidualCell(ModifierCell):
     ) -> tuple[Any, States]:
         self.reset()
         axis = sequences.time_axis(layout)
-        with self._unwrapped() as cell:
-            outputs, states = cell.unroll(length, inputs, begin_state, layout, merge_outputs, valid_length=valid_length)
+        with self._unwrapped():
+            outputs, states = self.base_cell.unroll(
+                length, inputs, begin_state, layout, merge_outputs, valid_length=valid_length
+            )
         shortcut = inputs if valid_length is None else sequences.masked(inputs, valid_length, axis)
         if sequences.is_merged(outputs):
             return outputs + sequences.merged(shortcut, axis), states

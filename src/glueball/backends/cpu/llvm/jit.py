@@ -3,8 +3,6 @@
 import functools
 import hashlib
 import itertools
-import os
-import threading
 import weakref
 from collections import deque
 from collections.abc import Callable, Hashable, Sequence
@@ -17,18 +15,17 @@ import llvmlite.binding as llvm
 from glueball.backends import disk_cache
 from glueball.backends.cpu.llvm.render import render
 from glueball.compiler.loops import Kernel
+from glueball.core.forking import lasting_lock
+from glueball.core.interrupts import interrupts_held, undisturbed
 
 # Each loaded object takes a few of the process's 65,530 mappings. Beyond these, only plans keep theirs loaded.
 RECENT_OBJECTS = 2048
 
-_lock = threading.RLock()
+_lock = lasting_lock()
 _loaded: "weakref.WeakValueDictionary[Hashable, Code]" = weakref.WeakValueDictionary()
 _recent: "deque[Code]" = deque(maxlen=RECENT_OBJECTS)
 _unused: list[Any] = []
 _serials = itertools.count()
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock._at_fork_reinit)  # type: ignore[attr-defined]
 
 
 class Code:
@@ -38,6 +35,7 @@ class Code:
         self._library = library
         self.addresses: dict[str, int] = {symbol: library[symbol] for symbol in symbols}
 
+    @undisturbed
     def __del__(self) -> None:
         # The collector may run anywhere, even inside LLVM; unloading waits for the next holder of the lock.
         if _unused is not None:
@@ -86,22 +84,28 @@ def object_code(text: str, machine: Any) -> bytes:
 def load(description: Hashable, source: Callable[[], str], symbols: Sequence[str]) -> Code:
     """The code of `source()`, which `description` identifies, also by its `repr`."""
     with _lock:
-        code = _loaded.get(description)
-        if code is None:
-            while _unused:
-                _unused.pop().close()
-            machine, engine = _engine()
-            key = hashlib.sha256(_environment() + repr(description).encode()).hexdigest()[:40]
-            image = disk_cache.load(key)
-            if image is None:
-                image = object_code(source(), machine)
-                disk_cache.store(key, image)
-            builder = llvm.JITLibraryBuilder().add_object_img(image).add_current_process()
-            for symbol in symbols:
-                builder.export_symbol(symbol)
-            code = _loaded[description] = Code(builder.link(engine, f"object{next(_serials)}"), symbols)
-            _recent.append(code)
+        if (code := _loaded.get(description)) is None:
+            with interrupts_held():  # llvmlite would keep its own lock, or free an object twice
+                code = _loaded[description] = _linked(_image(description, source), symbols)
+                _recent.append(code)
         return code
+
+
+def _image(description: Hashable, source: Callable[[], str]) -> bytes:
+    key = hashlib.sha256(_environment() + repr(description).encode()).hexdigest()[:40]
+    if (image := disk_cache.load(key)) is None:
+        image = object_code(source(), _engine()[0])
+        disk_cache.store(key, image)
+    return image
+
+
+def _linked(image: bytes, symbols: Sequence[str]) -> Code:
+    while _unused:
+        _unused.pop().close()
+    builder = llvm.JITLibraryBuilder().add_object_img(image).add_current_process()
+    for symbol in symbols:
+        builder.export_symbol(symbol)
+    return Code(builder.link(_engine()[1], f"object{next(_serials)}"), symbols)
 
 
 def load_kernel(kernel: Kernel) -> Code:

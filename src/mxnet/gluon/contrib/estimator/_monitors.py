@@ -7,6 +7,7 @@ import warnings
 from contextlib import suppress
 from typing import Any
 
+from glueball.core.interrupts import interrupts_held
 from mxnet.base import MXNetError
 from mxnet.gluon.contrib.estimator._events import BatchEnd, EpochEnd, TrainBegin, TrainEnd, is_due
 from mxnet.metric import EvalMetric
@@ -126,8 +127,9 @@ class CheckpointHandler(TrainBegin, BatchEnd, EpochEnd):
             graph.save(self._path(f"{self.model_prefix}-symbol.json"))
 
     def _save(self, estimator: Any, name: str) -> None:
-        estimator.net.save_parameters(self._path(f"{name}.params"))
-        estimator.trainer.save_states(self._path(f"{name}.states"))
+        with interrupts_held():  # resuming needs both
+            estimator.net.save_parameters(self._path(f"{name}.params"))
+            estimator.trainer.save_states(self._path(f"{name}.states"))
         if self.verbose:
             estimator.logger.info(f"[Epoch {self.current_epoch}] Saved {self._path(name)}")
 

@@ -1,0 +1,78 @@
+"""What keeps Ctrl-C from leaving things half done.
+
+Python raises `KeyboardInterrupt` in only three places: as a function begins, as a call of C code returns, and as a
+loop goes round. So plain assignments in a `finally` always happen, but `__exit__` may not even start, and a generator's
+scope may be left open until the traceback is dropped. Scopes that change a thread's switches are built from this file.
+"""
+
+import dis
+import signal
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from types import FrameType
+from typing import Any, TypeVar
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_BEGIN = bytes([dis.opmap["RESUME"], 0])
+_BEGIN_UNDISTURBED = bytes([dis.opmap["RESUME"], 2])  # as after `yield from`, where Python handles no signals either
+
+
+def undisturbed(function: Function) -> Function:
+    """Ctrl-C does not strike as `function` begins. It runs whole if it has no loop and calls only its own kind."""
+    code = function.__code__
+    if code.co_code.startswith(_BEGIN):
+        function.__code__ = code.replace(co_code=_BEGIN_UNDISTURBED + code.co_code[len(_BEGIN) :])
+    return function
+
+
+class switched:
+    """Inside the `with` statement, attributes of `owner` have these values. It may be entered again from within."""
+
+    def __init__(self, owner: Any, /, **values: Any) -> None:
+        self._owner, self._values = owner, values
+        self._outer: Any = None
+
+    def __enter__(self) -> None:
+        self._outer = {name: getattr(self._owner, name) for name in self._values}, self._outer
+        attributes = self._owner.__dict__
+        attributes |= self._values
+
+    @undisturbed
+    def __exit__(self, *_: object) -> None:
+        attributes, (values, self._outer) = self._owner.__dict__, self._outer
+        attributes |= values
+
+
+@contextmanager
+def interrupts_held() -> Iterator[None]:
+    """Ctrl-C waits for the end of the `with` statement, unless it is pressed again. It costs some microseconds."""
+    handler = signal.getsignal(signal.SIGINT)
+    held: list[FrameType | None] = []
+
+    def hold(number: int, frame: FrameType | None) -> None:
+        if held:
+            held.clear()
+            signal.signal(number, handler)
+            handler(number, frame)  # type: ignore[misc, operator]
+        else:
+            held.append(frame)
+
+    if not (callable(handler) and _install(hold)):
+        yield
+        return
+    try:
+        yield
+    finally:
+        if signal.getsignal(signal.SIGINT) is hold:
+            signal.signal(signal.SIGINT, handler)
+        if held:
+            handler(signal.SIGINT, held.pop())
+
+
+def _install(handler: Callable[[int, FrameType | None], None]) -> bool:
+    try:
+        signal.signal(signal.SIGINT, handler)
+    except ValueError:  # this is not the main thread, the only one that Ctrl-C reaches
+        return False
+    return True
