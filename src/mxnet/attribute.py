@@ -28,6 +28,9 @@ class AttrScope(metaclass=_WithCurrent):
 
     @staticmethod
     def _unique_subgraph_name(label: str) -> str:
+        """A numbered name for a loop's body or a branch, below the scope's `__subgraph_name__` if it has one."""
+        if outer := AttrScope.current._attr.get("__subgraph_name__"):
+            label = f"{outer}${label}"
         AttrScope._subgraph_names[label] += 1
         return f"{label}{AttrScope._subgraph_names[label] - 1}"
 

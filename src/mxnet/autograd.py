@@ -9,6 +9,7 @@ from glueball.runtime.array import Array
 from glueball.runtime.state import set_training as _set_training
 from glueball.runtime.state import state
 from glueball.runtime.tape import Step, live_entry, mark_variable
+from mxnet._frontend.idle_heads import is_idle
 from mxnet._frontend.taped_graph import taped_graph
 from mxnet.base import MXNetError
 from mxnet.ndarray.ndarray import NDArray
@@ -16,10 +17,12 @@ from mxnet.symbol import Symbol
 
 
 def is_recording() -> bool:
+    """Whether this thread is inside `record`."""
     return state.recording
 
 
 def is_training() -> bool:
+    """Whether this thread's operators behave as in training."""
     return state.mode.training
 
 
@@ -91,17 +94,19 @@ def mark_variables(variables: Any, gradients: Any, grad_reqs: str | Sequence[str
         mark_variable(variable, gradient, request)
 
 
-def _head_gradients(heads: Sequence[NDArray], head_grads: Any) -> list[Any]:
+def _differentiable(heads: Any, head_grads: Any) -> tuple[list[NDArray], list[Any]]:
+    """The heads that pass a gradient on, and their own gradients."""
+    heads = _listed(heads)
     gradients = [None] * len(heads) if head_grads is None else _listed(head_grads)
     if len(gradients) != len(heads):
         raise ValueError(f"there are {len(heads)} heads but {len(gradients)} head gradients")
-    return gradients
+    kept = [at for at, head in enumerate(heads) if not is_idle(head)] or range(len(heads))
+    return [heads[at] for at in kept], [gradients[at] for at in kept]
 
 
 def backward(heads: Any, head_grads: Any = None, retain_graph: bool = False, train_mode: bool = True) -> None:
     """Store the gradients of `heads` with every variable that they depend on. A head's own gradient defaults to 1."""
-    heads = _listed(heads)
-    _tape.backward(heads, _head_gradients(heads, head_grads), retain_graph=retain_graph, train_mode=train_mode)
+    _tape.backward(*_differentiable(heads, head_grads), retain_graph=retain_graph, train_mode=train_mode)
 
 
 def grad(
@@ -116,10 +121,9 @@ def grad(
 
     With `create_graph` they are recorded in turn, for higher orders; `retain_graph` then defaults to True.
     """
-    heads, wanted = _listed(heads), _listed(variables)
+    wanted = _listed(variables)
     found = _tape.backward(
-        heads,
-        _head_gradients(heads, head_grads),
+        *_differentiable(heads, head_grads),
         variables=wanted,
         retain_graph=create_graph if retain_graph is None else retain_graph,
         create_graph=create_graph,
@@ -160,8 +164,12 @@ class Function:
             state.recorder.refuse("calls an autograd.Function")
         with _Scope(False, is_training()):
             result = self.forward(*inputs)
+        if not state.recording:
+            return result
+        if others := [type(one).__name__ for one in inputs if not isinstance(one, NDArray)]:
+            raise TypeError(f"a recorded {type(self).__name__} takes arrays; give the {others[0]} to its constructor")
         sources = [live_entry(array) for array in inputs]
-        if not (state.recording and any(sources)):
+        if not any(sources):
             return result
         # New arrays over the same memory, because `forward` may have returned one of its inputs.
         outputs = [output.detach() for output in _listed(result)]

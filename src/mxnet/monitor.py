@@ -6,12 +6,14 @@ import re
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from mxnet.executor import Executor
 from mxnet.ndarray import NDArray
 
 
 def _root_mean_square(array: NDArray) -> NDArray:
-    wide = array if array.dtype == "float64" else array.astype("float32", copy=False)
+    wide = array if array.dtype is np.float64 else array.astype("float32", copy=False)
     return wide.norm() / math.sqrt(array.size or 1)
 
 

@@ -10,11 +10,12 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from glueball.backends import gpu_backend
 from glueball.ops.context import Mode
 from glueball.runtime.state import state
 from mxnet._api import API_2
 from mxnet.base import MXNetError
-from mxnet.context import Context, gpu_memory_info, num_gpus
+from mxnet.context import Context, device_of, gpu_memory_info, num_gpus
 
 Decorated = TypeVar("Decorated")
 
@@ -53,7 +54,9 @@ def get_gpu_memory(gpu_dev_id: int) -> tuple[int, int]:
 
 def get_cuda_compute_capability(ctx: Context) -> int:
     """A GPU's compute capability, as 10 times the major version plus the minor one."""
-    return importlib.import_module("mxnet.numpy_extension").get_cuda_compute_capability(ctx)
+    if ctx.device_type != "gpu":
+        raise ValueError(f"only a GPU has a compute capability, and {ctx} is none")
+    return gpu_backend(device_of(ctx)).gpu.architecture
 
 
 def get_max_supported_compute_capability() -> int:

@@ -63,3 +63,9 @@ def test_out_is_filled_from_its_own_devices_stream(draw, shape, monkeypatch):
     mx.random.seed(3, GPU)
     draw(out=out)
     np.testing.assert_array_equal(out.asnumpy(), expected.asnumpy())
+
+
+def test_a_gpu_tells_its_compute_capability():
+    assert mx.npx.get_cuda_compute_capability(mx.gpu()) == mx.util.get_cuda_compute_capability(mx.gpu()) >= 50
+    with pytest.raises(ValueError, match="only a GPU"):
+        mx.util.get_cuda_compute_capability(mx.cpu())

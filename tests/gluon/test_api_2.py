@@ -36,6 +36,23 @@ def test_the_same_as_mxnet_2(facts, key):
         np.testing.assert_allclose(facts[key], EXPECTED[key], rtol=1e-5, atol=2e-6)
 
 
+def test_containers_written_for_gluon_1_still_reach_their_children():
+    program = """
+import pickle
+from mxnet import np
+from mxnet.gluon import nn
+net, copy = nn.Sequential(), nn.Sequential()
+net.add(nn.Activation("relu"))
+[child] = net._children.values()
+assert isinstance(child, nn.Activation) and child.name == net[0].name and child(np.array([-1, 2])).tolist() == [0, 2]
+copy.add(child)
+net._children["0"] = nn.Activation("tanh")
+assert copy[0] is child() and pickle.loads(pickle.dumps(net))[0]._act_type == "tanh"
+"""
+    run = python("2", "-c", program)
+    assert run.returncode == 0, run.stderr
+
+
 def test_other_values_of_the_switch_are_refused():
     assert "MXNET_API must be 1" in python("3", "-c", "import mxnet").stderr
 

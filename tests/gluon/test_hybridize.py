@@ -474,3 +474,21 @@ def test_infer_type_follows_the_inputs():
 def test_a_backend_that_does_not_exist_is_refused():
     with pytest.raises(mx.MXNetError, match="nonesuch"):
         nn.Dense(2).hybridize(backend="nonesuch")
+
+
+@pytest.mark.parametrize("reads_values", [False, True])
+def test_backward_takes_all_results_of_a_call_though_one_has_no_gradient(reads_values):
+    class Pair(gluon.HybridBlock):
+        def forward(self, x, fixed):
+            return fixed * (fixed.asscalar() if reads_values else 2), x * 3
+
+    net, x = Pair(), mx.nd.ones(2)
+    net.hybridize()
+    x.attach_grad()
+    with autograd.record(), warnings.catch_warnings(action="ignore"):
+        results = net(x, mx.nd.ones(1))
+        outside = mx.nd.ones(1) * 2
+    with pytest.raises(mx.MXNetError, match="not in a computational graph"):
+        autograd.backward([outside, results[1]])
+    autograd.backward(results)
+    assert_array_equal(x.grad.asnumpy(), [3, 3])

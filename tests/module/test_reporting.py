@@ -114,3 +114,12 @@ def test_a_drawing_shows_layers_and_what_flows_between_them():
 def test_names_stay_text_in_a_drawing(name, written):
     source = mx.viz.plot_network(sym.exp(sym.var(name))).source
     assert f"node0 [label={written} " in source and "node0 -> node1\n" in source
+
+
+def test_a_monitor_measures_float64_beyond_the_range_of_float32():
+    executor = sym.identity(sym.var("x"), name="y").bind(mx.cpu(), [nd.full(4, 1e100, dtype="float64")])
+    monitor = mx.mon.Monitor(1, pattern="y_output")
+    monitor.install(executor)
+    monitor.tic()
+    executor.forward()
+    assert [float(text) for _, _, text in monitor.toc()] == pytest.approx([1e100])

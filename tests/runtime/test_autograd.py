@@ -233,3 +233,13 @@ def test_get_symbol_holds_a_hybridized_block(inline_limit, operators):
     states = {name: values.pop(name) for name in symbol.list_auxiliary_states()}
     result = symbol.bind(mx.cpu(), values, aux_states=states).forward()[0]
     np.testing.assert_allclose(result.asnumpy(), y.asnumpy(), rtol=1e-5)
+
+
+def test_a_function_takes_numbers_unless_it_is_recorded():
+    class Scale(autograd.Function):
+        def forward(self, x, factor):
+            return x * factor
+
+    assert Scale()(variable([2]), 3).asscalar() == 6
+    with autograd.record(), pytest.raises(TypeError, match="give the int to its constructor"):
+        Scale()(variable([2]), 3)

@@ -8,7 +8,9 @@ The second folder, by default the first, has the files to load.
 
 import json
 import os
+import re
 import sys
+import tempfile
 import warnings
 
 import numpy as onp
@@ -149,6 +151,58 @@ def blocks():
     return found | {"hybridized": net(x), "loaded": again(x)}
 
 
+class Backwards(gluon.Block):
+    """A container as Gluon 2's programs write them."""
+
+    def __init__(self, *layers):
+        super().__init__()
+        self.layers = layers
+        for layer in layers:
+            self.register_child(layer)
+
+    def forward(self, x):
+        for reference in reversed(self._children.values()):
+            x = reference()(x)
+        return x
+
+
+def graphs():
+    net, x, seen = nn.HybridSequential(), values(3, 4), []
+    net.add(nn.Dense(2, "relu"), nn.BatchNorm(), nn.Dense(2))
+    filled(net, x).hybridize()
+    net.register_op_hook(lambda name, operator, array: seen.append(re.sub(r"\d+", "N", name)))
+    net(x)
+    graph, arrays = net.export(None)
+    twin = nn.HybridSequential()
+    twin.add(nn.Dense(2, "relu"), nn.BatchNorm(), nn.Dense(2))
+    with tempfile.TemporaryDirectory() as folder:
+        twin.load_parameters(net.export(os.path.join(folder, "net"))[1])
+    weight, trainer = trainer_for("sgd", {})
+    return {
+        "hook's name": seen,
+        "node's name": graph.name.rstrip("0123456789"),
+        "exported paths": sorted(arrays),
+        "loaded export": twin(x),
+        "own container": filled(Backwards(nn.Dense(2), nn.Dense(5)), x)(x),
+        "weak trainer": weight._trainer() is trainer,
+    }
+
+
+def fault(call):
+    try:
+        call()
+    except (AssertionError, TypeError) as error:
+        return "AssertionError" if isinstance(error, AssertionError) else "TypeError"
+
+
+def faults():
+    x = values(3, 4)
+    return {
+        "channel error's name": fault(lambda: filled(nn.LayerNorm(in_channels=5), x)),
+        "symbol error's name": fault(lambda: gluon.loss.L1Loss()(x, mx.sym.var("x"))),
+    }
+
+
 def functions():
     x, mask, places = values(3, 4), values(3, 4, seed=1) > 0.3, np.array([[0, 2, 0]], dtype="int32")
     return {
@@ -185,7 +239,7 @@ def arguments():
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    topics = optimizers, saved_states, own_optimizer, metrics, blocks, functions, arguments
+    topics = optimizers, saved_states, own_optimizer, metrics, blocks, functions, arguments, graphs, faults
     facts = {f"{topic.__name__}: {key}": plain(value) for topic in topics for key, value in topic().items()}
     with open(os.path.join(OUTPUT, "facts.json"), "w") as file:
         file.write("{\n" + ",\n".join(f"{json.dumps(key)}: {json.dumps(facts[key])}" for key in facts) + "\n}\n")

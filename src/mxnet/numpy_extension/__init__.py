@@ -13,8 +13,16 @@ from mxnet.numpy_extension import _additions, _v2, control_flow, image, random
 from mxnet.numpy_extension._additions import index_add, index_update, masked_log_softmax, masked_softmax
 from mxnet.numpy_extension._checks import constraint_check, nonzero
 from mxnet.numpy_extension.control_flow import cond, foreach, while_loop
-from mxnet.numpy_extension.utils import from_dlpack, from_numpy, get_cuda_compute_capability, load, save, savez
-from mxnet.util import is_np_array, is_np_default_dtype, is_np_shape, reset_np, set_np, set_np_default_dtype
+from mxnet.numpy_extension.utils import from_dlpack, from_numpy, load, save, savez
+from mxnet.util import (
+    get_cuda_compute_capability,
+    is_np_array,
+    is_np_default_dtype,
+    is_np_shape,
+    reset_np,
+    set_np,
+    set_np_default_dtype,
+)
 
 _mirror.populate(globals(), "_npx_")
 _mirror.offer(globals(), _additions.OLDER_OPERATORS)

@@ -1,4 +1,4 @@
-"""Getting `mx.np` arrays to and from files and other libraries, and questions about devices."""
+"""Getting `mx.np` arrays to and from files and other libraries."""
 
 import os
 import zipfile
@@ -8,11 +8,10 @@ import numpy
 
 from glueball.formats.files import replacing
 from mxnet import ndarray as nd
-from mxnet.base import MXNetError
-from mxnet.context import Context
 from mxnet.ndarray import dlpack as exchange
 from mxnet.numpy._calls import with_numpy_shapes
 from mxnet.numpy.multiarray import ndarray
+from mxnet.util import get_cuda_compute_capability as get_cuda_compute_capability
 
 
 def save(file: str | os.PathLike[str], arr: Any) -> None:
@@ -49,10 +48,3 @@ def from_dlpack(dlpack: Any) -> ndarray:
 def from_numpy(array: Any, zero_copy: bool = True) -> ndarray:
     """`mx.nd.from_numpy`, giving an `mx.np` array."""
     return with_numpy_shapes(exchange.from_numpy, array, zero_copy, ndarray)
-
-
-def get_cuda_compute_capability(ctx: Context) -> int:
-    """A GPU's compute capability, as 10 times the major version plus the minor one."""
-    if ctx.device_type != "gpu":
-        raise ValueError(f"only a GPU has a compute capability, and {ctx} is none")
-    raise MXNetError(f"{ctx} is not available: this release of Glueball runs on the CPU only")

@@ -10,7 +10,7 @@ from glueball.runtime.recorder import is_recorded, suspended
 from glueball.runtime.state import state
 from mxnet._api import API_2
 from mxnet.gluon._shared import Dependents, first_call, is_numpy, some_of
-from mxnet.gluon.block import _model_files, _sharing
+from mxnet.gluon.block import _model_files, _references, _sharing
 from mxnet.gluon.block._naming import _BlockScope
 from mxnet.gluon.block._nesting import leaves
 from mxnet.gluon.block._summary import summarize
@@ -30,23 +30,31 @@ class Block:
     another block's `collect_params()`, it shares that block's parameters.
     """
 
+    if API_2:
+        _children: Any = _references.as_references
+
     def __init__(self, prefix: str | None = None, params: ParameterDict | None = None) -> None:
         self._empty_prefix = prefix == ""
         self._prefix, self._params = _BlockScope.create(prefix, params, self._alias())
         self._name = self._prefix.removesuffix("_")
         self._child_names = NameManager()
-        self._children: OrderedDict[str, Block] = OrderedDict()
+        self._children = OrderedDict()
         self._reg_params: dict[str, Parameter] = {}
         self._forward_hooks: OrderedDict[int, Callable[..., Any]] = OrderedDict()
         self._forward_pre_hooks: OrderedDict[int, Callable[..., Any]] = OrderedDict()
         self._dependents = Dependents()
+
+    @property
+    def _child_blocks(self) -> OrderedDict[str, "Block"]:
+        """`_children`, as the blocks themselves under either API."""
+        return self.__dict__["_children"]
 
     def _alias(self) -> str:
         """The word that automatic names start with."""
         return type(self).__name__.lower()
 
     def __repr__(self) -> str:
-        children = (f"  ({name}): {_indent(repr(child), 2)}" for name, child in self._children.items())
+        children = (f"  ({name}): {_indent(repr(child), 2)}" for name, child in self._child_blocks.items())
         return f"{type(self).__name__}(\n" + "\n".join(children) + "\n)"
 
     def __getstate__(self) -> dict[str, Any]:
@@ -85,9 +93,10 @@ class Block:
 
     def register_child(self, block: "Block", name: str | None = None) -> None:
         """Make `block` a child. Assigning it to an attribute does so too."""
+        block = _references.referent(block)
         if not isinstance(block, Block):
             raise TypeError(f"a child of {self.name} must be a block, not {type(block).__name__}")
-        self._children[str(len(self._children)) if name is None else name] = block
+        self._child_blocks[str(len(self._child_blocks)) if name is None else name] = block
         self._dependents.invalidate()
 
     @property
@@ -114,7 +123,7 @@ class Block:
         while pending:
             block = pending.pop()
             yield block
-            pending.extend(reversed(block._children.values()))
+            pending.extend(reversed(block._child_blocks.values()))
 
     def _own_parameters(self) -> dict[str, Parameter]:
         """`params`, and what was assigned to attributes without it. Those have no unique names, so they get keys."""
@@ -135,7 +144,7 @@ class Block:
         # What `params.get` made need not be an attribute.
         found = {name: one for name, one in self._params.items() if one not in self._reg_params.values()}
         found |= self._reg_params
-        for name, child in self._children.items():
+        for name, child in self._child_blocks.items():
             found |= {f"{name}.{path}": parameter for path, parameter in child.collect_params().items()}
         return {path: parameter for path, parameter in found.items() if not select or re.match(select, path)}
 
@@ -153,7 +162,7 @@ class Block:
         collected.update({k: v for k, v in self._own_parameters().items() if not select or re.match(select, k)})
         seen = set(collected.values())
         collected._paths = paths = dict(self._reg_params)
-        for name, child in self._children.items():
+        for name, child in self._child_blocks.items():
             below = child.collect_params(select)
             paths.update({f"{name}.{path}": parameter for path, parameter in getattr(below, "_paths", {}).items()})
             for key, parameter in below.items():
@@ -181,7 +190,7 @@ class Block:
                 elif isinstance(item, dict):
                     yield from blocks_in(item)
 
-        children = {id(child) for child in self._children.values()}
+        children = {id(child) for child in self._child_blocks.values()}
         for name, value in vars(self).items():
             if isinstance(value, (list, tuple, dict)) and any(id(x) not in children for x in blocks_in(value)):
                 warnings.warn(
@@ -194,7 +203,7 @@ class Block:
         """Parameters by their path of attributes, such as "features.0.weight"."""
         start = f"{prefix}." if prefix else ""
         found = {start + attribute: parameter for attribute, parameter in self._reg_params.items()}
-        for name, child in self._children.items():
+        for name, child in self._child_blocks.items():
             found |= child._collect_params_with_prefix(start + name)
         return found
 
@@ -283,12 +292,12 @@ class Block:
 
     def register_op_hook(self, callback: Callable[..., Any], monitor_all: bool = False) -> None:
         """See `HybridBlock.register_op_hook`; it applies to every hybridized block below this one."""
-        for child in self._children.values():
+        for child in self._child_blocks.values():
             child.register_op_hook(callback, monitor_all)
 
     def apply(self, fn: Callable[["Block"], Any]) -> Self:
         """Call `fn` on every block of the tree, children first."""
-        for child in list(self._children.values()):
+        for child in list(self._child_blocks.values()):
             child.apply(fn)
         fn(self)
         return self
@@ -315,12 +324,12 @@ class Block:
 
     def hybridize(self, active: bool = True, **kwargs: Any) -> None:
         """Hybridize each HybridBlock below this block, or with `active=False` return them to plain Python."""
-        for child in self._children.values():
+        for child in self._child_blocks.values():
             child.hybridize(active, **kwargs)
 
     def cast(self, dtype: Any) -> None:
         """Convert the tree's parameters to `dtype`."""
-        for child in self._children.values():
+        for child in self._child_blocks.values():
             child.cast(dtype)
         for parameter in self._own_parameters().values():
             parameter.cast(dtype)

@@ -12,6 +12,7 @@ from glueball.runtime.compiled_graph import CompiledGraph
 from glueball.runtime.state import state
 from mxnet import ndarray, symbol
 from mxnet._api import API_2
+from mxnet._frontend.idle_heads import mark_idle
 from mxnet._partition.registry import Request
 from mxnet.base import MXNetError
 from mxnet.context import current_context
@@ -37,13 +38,17 @@ def _definition_depth(cls: type, method: str) -> int:
     return max(owners, default=0)
 
 
+class MixedOperandsError(ValueError, TypeError):
+    """A call had both arrays and symbols. Gluon 1 raises the first base for that, and Gluon 2 the second."""
+
+
 def first_operand(block: Block, args: Sequence[Any]) -> Any:
     """The first array or symbol among nested arguments, or None. A call cannot have both."""
     if len(args) == 1 and isinstance(args[0], (NDArray, Symbol)):
         return args[0]
     operands = [leaf for leaf in leaves(args) if isinstance(leaf, (NDArray, Symbol))]
     if len({isinstance(operand, Symbol) for operand in operands}) > 1:
-        raise ValueError(f"{type(block).__name__} was given both arrays and symbols")
+        raise MixedOperandsError(f"{type(block).__name__} was given both arrays and symbols")
     return operands[0] if operands else None
 
 
@@ -192,6 +197,8 @@ class HybridBlock(Block):
         else:
             result = run_and_warn(self, bound, lambda: self._forward_arrays(args))
         self._traces.remember(bound)
+        if state.recording:
+            mark_idle(leaves(result))
         return result
 
     def _forward_arrays(self, args: tuple[Any, ...]) -> Any:

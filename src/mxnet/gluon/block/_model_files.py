@@ -20,7 +20,7 @@ def _key(block: Any, positions: Iterator[int]) -> str:
 
 def _describe(block: Any, positions: Iterator[int]) -> dict[str, Any]:
     key = _key(block, positions)
-    fields = {"orig_name": block.name, "children": {child.name: name for name, child in block._children.items()}}
+    fields = {"orig_name": block.name, "children": {child.name: name for name, child in block._child_blocks.items()}}
     if hasattr(block, "_traces"):
         trace = block._traces.symbolic if block._active else None
         fields["hybridized"] = trace is not None
@@ -29,8 +29,8 @@ def _describe(block: Any, positions: Iterator[int]) -> dict[str, Any]:
             fields |= {"in_format": block._in_format, "out_format": block._out_format}
             fields |= {"inputs": [variable.tojson() for variable in inputs], "symbol": graph.tojson()}
         fields["active"] = block._active  # also for a block without a graph of symbols
-    fields["keys"] = list(block._children)  # "children" loses one of two children with the same name
-    for child in block._children.values():
+    fields["keys"] = list(block._child_blocks)  # "children" loses one of two children with the same name
+    for child in block._child_blocks.values():
         fields |= _describe(child, positions)
     return {key: fields}
 
@@ -48,7 +48,7 @@ def _match(block: Any, parent: dict[str, Any], positions: Iterator[int], path: s
     if key not in parent:
         raise ValueError(f"{path} was saved from another network: it has no {type(block).__name__} for {block.name!r}")
     fields = parent[key]
-    below = [_match(child, fields, positions, path) for child in block._children.values()]
+    below = [_match(child, fields, positions, path) for child in block._child_blocks.values()]
     keys = fields.get("keys") or [fields["children"][subtree[0][1]["orig_name"]] for subtree in below]
     if len(keys) != len(below):
         raise ValueError(f"{path} was saved from another network: {block.name!r} had {len(keys)} children")
@@ -64,9 +64,9 @@ def load(root: Any, prefix: Any) -> None:
         except (ValueError, RecursionError) as error:
             raise MXNetError(f"{path}: not JSON: {error}") from None
     matches = _match(root, layout, itertools.count(), path)
-    before = [(block, block._children) for block, _, _ in matches]
+    before = [(block, block._child_blocks) for block, _, _ in matches]
     for block, _, keys in matches:  # parameters are saved by these keys, which may hold automatic names
-        block._children = OrderedDict(zip(keys, block._children.values()))
+        block._children = OrderedDict(zip(keys, block._child_blocks.values()))
     try:
         root.load_parameters(f"{os.fspath(prefix)}-model.params")
     except Exception:

@@ -1,5 +1,6 @@
 """Tracing trees with a Gluon 2 block: a run on recording arrays for each signature, or else plain Python."""
 
+import itertools
 import linecache
 import threading
 import traceback
@@ -11,6 +12,7 @@ from glueball.backends import Device
 from glueball.graph.node import Entry, Node, variables
 from glueball.runtime.array import Spec
 from glueball.runtime.recorder import Recorder, Unrecordable, places
+from mxnet._api import API_2
 from mxnet.context import Context
 from mxnet.gluon.block._nesting import Opaque, fill, template_of
 from mxnet.gluon.block._trace import Trace, input_names
@@ -28,8 +30,16 @@ class Signature(NamedTuple):
     device: Device
 
 
+def _node_namer() -> Callable[[str | None, str], str]:
+    """Gluon 1 names a node after its block and operator. Gluon 2 only numbers them."""
+    if not API_2:
+        return lambda name, hint: NameManager.current.get(name, hint)
+    numbers = itertools.count()
+    return lambda name, hint: f"node_{next(numbers)}"
+
+
 def record(block: Any, signature: Signature) -> Trace:
-    recorder = Recorder(signature.device, lambda name, hint: NameManager.current.get(name, hint))
+    recorder = Recorder(signature.device, _node_namer())
     inputs = [Node(None, name) for name in input_names(len(signature.arrays))]
     results: list[NDArray] = []
     with Context(*signature.device), recorder, block.name_scope():
@@ -43,6 +53,10 @@ def record(block: Any, signature: Signature) -> Trace:
     used = [captured for captured in recorder.captured.values() if captured.variable in needed]
     parameters = {node: owner for node, _, owner in used if owner is not None}
     constants = {node: array for node, array, owner in used if owner is None}
+    if API_2:  # by path, as in `save_parameters`, so that `load_parameters` reads an export
+        paths = {parameter: path for path, parameter in block._collect_params_with_prefix().items()}
+        for node, parameter in parameters.items():
+            node.name = paths.get(parameter, node.name)
     recorder.captured.clear()  # an array that the code kept must not keep these alive
     trace = Trace(heads, inputs, parameters, template, [type(result) for result in results], constants=constants)
     trace.prepare(signature.device)

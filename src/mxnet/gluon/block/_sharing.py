@@ -12,7 +12,7 @@ def _slots(block: Any, start: str = "") -> Iterator[tuple[str, Any, str]]:
     """Each parameter's path, with the block and the attribute that hold it."""
     for attribute in block._reg_params:
         yield start + attribute, block, attribute
-    for name, child in block._children.items():
+    for name, child in block._child_blocks.items():
         yield from _slots(child, f"{start}{name}.")
 
 

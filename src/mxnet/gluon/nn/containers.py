@@ -20,14 +20,14 @@ class _Container(Block):
             self.register_child(block)
 
     def __len__(self) -> int:
-        return len(self._children)
+        return len(self._child_blocks)
 
     def __iter__(self) -> Iterator[Any]:
-        return iter(list(self._children.values()))
+        return iter(list(self._child_blocks.values()))
 
     def __getitem__(self, key: int | slice) -> Any:
         """A child; or for a slice, a container that shares those children."""
-        chosen = list(self._children.values())[key]
+        chosen = list(self._child_blocks.values())[key]
         if not isinstance(chosen, list):
             return chosen
         part = self._empty_like()
@@ -39,7 +39,7 @@ class _Container(Block):
 
     def _chain(self, x: Any, extra: tuple[Any, ...]) -> Any:
         """Only the first child gets the extra arguments. Each later one gets the result before it, whole."""
-        for child in self._children.values():
+        for child in self._child_blocks.values():
             x, extra = child(x, *extra), ()
         return x
 
@@ -52,7 +52,11 @@ class Sequential(_Container):
 
     def hybridize(self, active: bool = True, **kwargs: Any) -> None:
         """Hybridize each child by itself."""
-        if active and self._children and all(isinstance(child, HybridBlock) for child in self._children.values()):
+        if (
+            active
+            and self._child_blocks
+            and all(isinstance(child, HybridBlock) for child in self._child_blocks.values())
+        ):
             warnings.warn(
                 f"every child of the Sequential {self.prefix!r} is a HybridBlock; as a HybridSequential they would be "
                 "compiled together, and run faster",
@@ -83,7 +87,7 @@ class Concatenate(Sequential):
         return type(self)(axis=self.axis, prefix=self._prefix)
 
     def forward(self, x: Any, *args: Any) -> Any:
-        return _joined(ndarray, [child(x, *args) for child in self._children.values()], self.axis)
+        return _joined(ndarray, [child(x, *args) for child in self._child_blocks.values()], self.axis)
 
 
 class HybridConcatenate(HybridSequential):
@@ -97,4 +101,4 @@ class HybridConcatenate(HybridSequential):
         return type(self)(axis=self.axis, prefix=self._prefix)
 
     def hybrid_forward(self, F: Any, x: Any, *args: Any) -> Any:
-        return _joined(F, [child(x, *args) for child in self._children.values()], self.axis)
+        return _joined(F, [child(x, *args) for child in self._child_blocks.values()], self.axis)

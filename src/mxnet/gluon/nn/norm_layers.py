@@ -5,9 +5,15 @@ from typing import Any
 import numpy as np
 
 from mxnet._api import API_2
+from mxnet.base import MXNetError
 from mxnet.gluon._flavour import flavoured
 from mxnet.gluon.block import HybridBlock
 from mxnet.gluon.parameter import Parameter
+from mxnet.ndarray import NDArray
+
+
+class ChannelCountError(MXNetError, AssertionError):
+    """An input has other channels than its layer. Gluon 2 asserts there, so programs catch `AssertionError`."""
 
 
 class _Norm(HybridBlock):
@@ -175,6 +181,9 @@ class LayerNorm(_Norm):
         self.beta = self._vector("beta", in_channels, beta_initializer, center)
 
     def hybrid_forward(self, F: Any, data: Any, gamma: Any, beta: Any) -> Any:
+        is_checked = API_2 and isinstance(data, NDArray) and -data.ndim <= self._axis < data.ndim
+        if is_checked and data.shape[self._axis] != gamma.size:
+            raise ChannelCountError(f"LayerNorm has {gamma.size} channels on axis {self._axis}, but got {data.shape}")
         return flavoured(F, data).LayerNorm(data, gamma, beta, axis=self._axis, eps=self._epsilon)
 
 

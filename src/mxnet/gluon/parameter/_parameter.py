@@ -14,6 +14,7 @@ from glueball.runtime.recorder import suspended
 from glueball.runtime.state import state
 from glueball.runtime.tape import mark_variable
 from mxnet import autograd, ndarray, symbol
+from mxnet._api import API_2
 from mxnet.base import MXNetError
 from mxnet.context import Context, cpu, current_context
 from mxnet.gluon._shared import Dependents, array_class, first_call, is_numpy, makes_numpy
@@ -233,7 +234,7 @@ class Parameter:
 
     def _tell_trainer(self) -> None:
         """Its store may hold the old values, and other workers need the new ones."""
-        if notice := getattr(self._trainer, "_notice_new_values", None):
+        if notice := getattr(self._live_trainer(), "_notice_new_values", None):
             notice(self)
 
     def _attach_gradients(self, arrays: list[NDArray]) -> None:
@@ -371,7 +372,7 @@ class Parameter:
     def _rows(self, row_id: NDArray, every_context: bool) -> list[Any]:
         if not isinstance(row_id, NDArray):
             raise TypeError(f"row_id must be an NDArray, not {type(row_id).__name__}")
-        if self._trainer is None:
+        if self._live_trainer() is None:
             raise RuntimeError(f"the rows of Parameter {self.name!r} come through its Trainer, and it has none yet")
         arrays = self._check_and_get(self._data, list if every_context else row_id.context)
         # A trainer keeps every context's array whole, so there is nothing to fetch. The rows stand for the parameter,
@@ -446,16 +447,20 @@ class Parameter:
         self._dtype, self._var = dtype, None
         self._dependents.invalidate()
 
+    def _live_trainer(self) -> Any:
+        return None if self._weak_trainer is None else self._weak_trainer()
+
     @property
     def _trainer(self) -> Any:
-        return None if self._weak_trainer is None else self._weak_trainer()
+        """Libraries read and set this. Gluon 2 shows them the weak reference."""
+        return self._weak_trainer if API_2 else self._live_trainer()
 
     @_trainer.setter
     def _trainer(self, trainer: Any) -> None:
         self._weak_trainer = None if trainer is None else weakref.ref(trainer)
 
     def _set_trainer(self, trainer: Any) -> None:
-        current = self._trainer
+        current = self._live_trainer()
         if self._stype != "default" and current and trainer and current is not trainer:
             raise RuntimeError(f"Parameter {self.name!r} is {self._stype}, and so can have only one Trainer")
         self._trainer = trainer

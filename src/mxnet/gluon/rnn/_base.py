@@ -23,7 +23,7 @@ class RecurrentCell(Block):
         """Forget the last sequence, before starting another."""
         # Both count from 0 once they are used, and go into the names of a graph's nodes.
         self._counter = self._init_counter = -1
-        for child in self._children.values():
+        for child in self._child_blocks.values():
             if isinstance(child, RecurrentCell):
                 child.reset()
 
@@ -78,7 +78,7 @@ class RecurrentCell(Block):
 
     def _fit_input(self, position: int, x: Any, is_bidirectional: bool) -> None:
         """Gluon 2's `infer_shape` of a cell. `x` is the input of the stack in which this cell has that position."""
-        for child in self._children.values():
+        for child in self._child_blocks.values():
             if isinstance(child, RecurrentCell) and hasattr(child, "infer_shape"):
                 child.infer_shape(position, x, is_bidirectional)
 

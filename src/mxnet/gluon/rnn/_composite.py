@@ -13,7 +13,7 @@ from mxnet.gluon.rnn._base import HybridRecurrentCell, RecurrentCell, States
 class _Composite(RecurrentCell):
     @property
     def _cells(self) -> list[Any]:
-        return list(self._children.values())
+        return list(self._child_blocks.values())
 
     def state_info(self, batch_size: int = 0) -> list[dict[str, Any]]:
         return [info for cell in self._cells for info in cell.state_info(batch_size)]
@@ -40,7 +40,7 @@ class _Stack(_Composite):
         return self._cells[i]
 
     def __len__(self) -> int:
-        return len(self._children)
+        return len(self._child_blocks)
 
     def _fit_input(self, position: int, x: Any, is_bidirectional: bool) -> None:
         for cell in self._cells if position == 0 else ():  # elsewhere the input is unknown until the first call
