@@ -12,6 +12,7 @@ from glueball.core.dtypes import as_dtype, boolean, float32, float64, is_float
 from glueball.core.errors import require
 from glueball.core.tensor import Tensor
 from glueball.ops import context
+from glueball.ops.nn.activations import softplus
 from glueball.ops.onnx.rules import Value, ints, rule
 from glueball.ops.record import find_operator
 
@@ -70,7 +71,7 @@ rule("Sum")(lambda *data: functools.reduce(p.add, data))
 rule("Mean")(lambda *data: functools.reduce(p.add, data) / len(data))
 rule("Where")(lambda condition, x, y: p.where(condition, x, y))
 rule("Sign")(lambda x: p.where(p.is_nan(x), x, p.sign(x)))
-rule("Softplus")(lambda x: p.relu(x) + p.log1p(p.exp(-p.absolute(x))))
+rule("Softplus")(softplus)
 rule("LeakyRelu")(lambda x, *, alpha=0.01: p.where(x < 0, x * alpha, x))
 
 
