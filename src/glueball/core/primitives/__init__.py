@@ -52,6 +52,7 @@ from glueball.core.primitives.matmul import matmul
 from glueball.core.primitives.movement import (
     broadcast_to,
     concatenate,
+    delayed,
     expand_dims,
     flip,
     full,

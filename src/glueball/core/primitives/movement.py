@@ -249,6 +249,12 @@ def pad(x: Tensor, widths: Sequence[tuple[Extent, Extent]], value: Any = 0) -> T
     return x if shape == x.shape else overwrite(full(shape, value, x.dtype), x, [before for before, _ in widths])
 
 
+def delayed(x: Tensor, axis: int, steps: int, fill: Any) -> Tensor:
+    """`x` moved `steps` places on along a non-negative `axis`, with `fill` in the first ones."""
+    widths = [(steps if other == axis else 0, 0) for other in range(x.ndim)]
+    return slice_axis(pad(x, widths, fill), axis, 0, x.shape[axis])
+
+
 def concatenate(parts: Sequence[Tensor], axis: int) -> Tensor:
     require(parts, "there must be at least one input")
     axis = normalize_axis(axis, parts[0].ndim)

@@ -1,14 +1,13 @@
 """Running sums and products along one axis."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
 from glueball.core.dtypes import boolean, float64, int64, is_float
 from glueball.core.extents import normalize_axis
 from glueball.core.primitives.elementwise import cast, narrow, widen
-from glueball.core.primitives.movement import flip, pad, slice_axis
+from glueball.core.primitives.movement import delayed, flip
 from glueball.core.tensor import Primitive, Tensor
 
 
@@ -30,20 +29,14 @@ def _recurrence(factors: np.ndarray, terms: np.ndarray, axis: int) -> np.ndarray
     return np.moveaxis(total, 0, axis).astype(terms.dtype)
 
 
-def _previous(x: Tensor, axis: int, first: Any) -> Tensor:
-    """Each element's predecessor along `axis`."""
-    widths = [(int(other == axis), 0) for other in range(x.ndim)]
-    return slice_axis(pad(x, widths, first), axis, 0, x.shape[axis])
-
-
 def _carried_back(factors: Tensor, g: Tensor, axis: int) -> Tensor:
     """`r[i] = g[i] + factors[i + 1] * r[i + 1]`. It divides by nothing, so zeros need no care."""
-    return flip(RECURRENCE.bind(_previous(flip(factors, axis), axis, 0), flip(g, axis), axis=axis), axis)
+    return flip(RECURRENCE.bind(delayed(flip(factors, axis), axis, 1, 0), flip(g, axis), axis=axis), axis)
 
 
 def _recurrence_gradient(g: Tensor, out: Tensor, factors: Tensor, terms: Tensor, axis: int) -> tuple[Tensor, Tensor]:
     carried = _carried_back(factors, g, axis)
-    return carried * _previous(out, axis, 0), carried
+    return carried * delayed(out, axis, 1, 0), carried
 
 
 RECURRENCE: Primitive = Primitive(
@@ -59,7 +52,7 @@ CUMPROD = Primitive(
     "cumprod",
     lambda x, axis: x.type,
     _running(np.multiply),
-    lambda g, out, x, axis: (_carried_back(x, g, axis) * _previous(out, axis, 1),),
+    lambda g, out, x, axis: (_carried_back(x, g, axis) * delayed(out, axis, 1, 1),),
 )
 
 

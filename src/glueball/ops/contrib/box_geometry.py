@@ -4,19 +4,12 @@ from collections.abc import Sequence
 from typing import Any, Literal
 
 from glueball.core import primitives as p
-from glueball.core.dtypes import is_float
 from glueball.core.errors import require
 from glueball.core.extents import agree
 from glueball.core.tensor import Tensor
 
 Format = Literal["center", "corner"]
 Box = Sequence[Tensor]
-
-
-def require_floats(*tensors: Tensor) -> None:
-    for x in tensors:
-        require(is_float(x.dtype), f"the inputs must be floating point, not {x.dtype}")
-        require(x.dtype == tensors[0].dtype, f"the inputs must have one dtype, but {tensors[0].dtype} meets {x.dtype}")
 
 
 def column(x: Tensor, index: int) -> Tensor:

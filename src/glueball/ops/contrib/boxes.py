@@ -11,7 +11,8 @@ from glueball.core.extents import Extent, agree, agree_shapes, is_known, size_of
 from glueball.core.tensor import Tensor
 from glueball.ops.contrib import box_geometry as geometry
 from glueball.ops.contrib import greedy
-from glueball.ops.contrib.box_geometry import Format, as_centers, as_corners, pack, require_floats, unpack
+from glueball.ops.contrib.box_geometry import Format, as_centers, as_corners, pack, unpack
+from glueball.ops.nn.checks import require_floats
 from glueball.ops.record import operator
 
 

@@ -12,8 +12,9 @@ from glueball.core.primitives.row_mixing import mix_rows
 from glueball.core.tensor import Tensor
 from glueball.ops.attributes import Ints
 from glueball.ops.contrib import regions
-from glueball.ops.contrib.box_geometry import column, pack, require_floats
+from glueball.ops.contrib.box_geometry import column, pack
 from glueball.ops.contrib.roi_pooling import bin_groups
+from glueball.ops.nn.checks import require_floats
 from glueball.ops.nn.convolution import add_channel_bias, window_of
 from glueball.ops.record import operator
 from glueball.ops.tensor.unary import round_half_away

@@ -7,20 +7,15 @@ from glueball.core.extents import agree_shapes
 from glueball.core.primitives.ordering import argsort
 from glueball.core.primitives.scan import cumsum
 from glueball.core.tensor import Tensor
-from glueball.ops.contrib.box_geometry import require_floats
+from glueball.ops.nn.checks import require_floats
 from glueball.ops.record import operator
-
-
-def _delayed(x: Tensor, steps: int, fill: int) -> Tensor:
-    """`x` moved `steps` places along its last axis."""
-    return p.slice_axis(p.pad(x, [(0, 0), (steps, 0)], fill), 1, 0, x.shape[1])
 
 
 def _recurrence(factors: Tensor, terms: Tensor) -> Tensor:
     """The `x` of `x[t] = factors[t] * x[t - 1] + terms[t]`, in rounds that each look twice as far back."""
     for doublings in range((int(terms.shape[1]) - 1).bit_length()):
-        terms += factors * _delayed(terms, 1 << doublings, 0)
-        factors *= _delayed(factors, 1 << doublings, 0)
+        terms += factors * p.delayed(terms, 1, 1 << doublings, 0)
+        factors *= p.delayed(factors, 1, 1 << doublings, 0)
     return terms
 
 
@@ -60,8 +55,8 @@ def hawkes_log_likelihood(
     kind = p.where(valid, p.gather(p.cast(marks, int64), order, 1), 0)
     time = p.gather(cumsum(p.where(valid, lags, 0), 1), order, 1)
     base, weight, rate, initial = (p.gather(x, kind, 1) for x in (lda, alpha, beta, state))
-    follows = p.equal(kind, _delayed(kind, 1, -1))
-    decay = p.exp(-rate * p.where(valid, time - p.where(follows, _delayed(time, 1, 0), 0), 0))
+    follows = p.equal(kind, p.delayed(kind, 1, 1, -1))
+    decay = p.exp(-rate * p.where(valid, time - p.where(follows, p.delayed(time, 1, 1, 0), 0), 0))
     excitation = _recurrence(p.where(follows, decay, 0), decay * p.where(follows, 1, initial))
     log_intensities = p.reduce_sum(p.log(p.where(valid, base + weight * rate * excitation, 1)), 1)
 

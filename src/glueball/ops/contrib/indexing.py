@@ -6,13 +6,14 @@ from typing import Any
 import numpy as np
 
 from glueball.core import primitives as p
-from glueball.core.dtypes import float64, int64, is_float
+from glueball.core.dtypes import int64, is_float
 from glueball.core.errors import IndexOutOfRange, require
 from glueball.core.extents import agree_shapes, normalize_axis, size_of
 from glueball.core.tensor import Tensor
 from glueball.ops import context
 from glueball.ops.attributes import Ints, Placement
 from glueball.ops.record import operator
+from glueball.ops.tensor.creation import progression
 
 
 @operator("_contrib_arange_like", "_npx_arange_like")
@@ -28,8 +29,8 @@ def arange_like(
     """Evenly spaced numbers, each `repeat` times, in the shape of the data, or as many as it has along `axis`."""
     require(repeat > 0, f"repeat must be positive, not {repeat}")
     shape = data.shape if axis is None else (data.shape[normalize_axis(axis, data.ndim)],)
-    steps = p.iota(size_of(shape)) / repeat if repeat > 1 else p.iota(size_of(shape))
-    values = p.cast(steps, float64) * step + start if is_float(data.dtype) else steps * int(step) + int(start)
+    number = float if is_float(data.dtype) else int
+    values = progression(number(start), number(step), size_of(shape), repeat)
     return p.reshape(p.cast(values, data.dtype), shape)
 
 

@@ -12,8 +12,9 @@ from glueball.core.tensor import Tensor
 from glueball.ops.attributes import Floats
 from glueball.ops.contrib import box_geometry as geometry
 from glueball.ops.contrib import greedy
-from glueball.ops.contrib.box_geometry import Box, as_centers, column, pack, require_floats, unpack
+from glueball.ops.contrib.box_geometry import Box, as_centers, column, pack, unpack
 from glueball.ops.contrib.boxes import best_pairs
+from glueball.ops.nn.checks import require_floats
 from glueball.ops.record import operator
 
 _LEAST_OVERLAP = 1e-6  # an object that no anchor overlaps by more gets none

@@ -11,7 +11,8 @@ from glueball.core.extents import Shape, agree, agree_shapes
 from glueball.core.tensor import Tensor
 from glueball.ops.attributes import Floats
 from glueball.ops.contrib import greedy
-from glueball.ops.contrib.box_geometry import Box, column, decode, pack, require_floats, unpack
+from glueball.ops.contrib.box_geometry import Box, column, decode, pack, unpack
+from glueball.ops.nn.checks import require_floats
 from glueball.ops.record import operator
 
 

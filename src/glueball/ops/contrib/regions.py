@@ -11,7 +11,7 @@ from glueball.core.errors import InvalidValue, require
 from glueball.core.extents import Extent, Shape, agree, is_known
 from glueball.core.tensor import Tensor
 from glueball.ops.attributes import Ints
-from glueball.ops.contrib.box_geometry import require_floats
+from glueball.ops.nn.checks import require_floats
 
 
 def check_regions(data: Tensor, rois: Tensor, bins: Ints, columns: int = 5) -> None:

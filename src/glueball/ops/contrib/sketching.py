@@ -6,7 +6,7 @@ from glueball.core import primitives as p
 from glueball.core.errors import require
 from glueball.core.extents import agree, is_known
 from glueball.core.tensor import Tensor
-from glueball.ops.contrib.box_geometry import require_floats
+from glueball.ops.nn.checks import require_floats
 from glueball.ops.record import operator
 
 

@@ -1,17 +1,17 @@
 """Cropping, mirroring and resizing images."""
 
 import functools
-from typing import Any
 
 import numpy as np
 
 from glueball.core import primitives as p
 from glueball.core.dtypes import float16, float32, float64, uint8
-from glueball.core.errors import MXNetError, require
+from glueball.core.errors import require
 from glueball.core.extents import Extent, is_known
 from glueball.core.tensor import Tensor
 from glueball.ops import context
 from glueball.ops.attributes import Ints
+from glueball.ops.image import pixels
 from glueball.ops.image.layout import require_gray_or_rgb, require_image_or_batch, require_one_image
 from glueball.ops.record import operator
 
@@ -61,23 +61,10 @@ def random_flip_top_bottom(data: Tensor) -> Tensor:
     return p.where(_coin(), flip_top_bottom(data), data)
 
 
-def _opencv() -> Any:
-    try:
-        import cv2
-    except ImportError as error:
-        raise MXNetError("resizing images needs OpenCV: pip install opencv-python-headless") from error
-    return cv2
-
-
 def _resized(images: np.ndarray, height: int, width: int, interp: int) -> np.ndarray:
-    cv2 = _opencv()
     result = np.empty((*images.shape[:ROWS], height, width, images.shape[-1]), images.dtype)
     for index in np.ndindex(images.shape[:ROWS]):
-        try:
-            image = cv2.resize(np.ascontiguousarray(images[index]), (width, height), interpolation=interp)
-        except cv2.error as error:
-            raise MXNetError(f"OpenCV cannot resize an image of shape {images.shape[ROWS:]}: {error}") from None
-        result[index] = image.reshape(result.shape[ROWS:])
+        result[index] = pixels.resized(np.ascontiguousarray(images[index]), width, height, interp)
     return result
 
 

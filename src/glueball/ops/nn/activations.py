@@ -11,6 +11,7 @@ from glueball.core.tensor import Tensor
 from glueball.ops import context
 from glueball.ops.attributes import Ints
 from glueball.ops.record import operator
+from glueball.ops.tensor.unary import softsign
 
 # The fixed point of self-normalizing networks (Klambauer et al., 2017).
 SELU_ALPHA = 1.6732632423543772
@@ -21,10 +22,6 @@ def softplus(x: Tensor) -> Tensor:
     """log(1 + exp(x)), without overflow."""
     value = p.relu(x) + p.log1p(p.exp(-p.absolute(x)))
     return p.with_gradient(value, [x], lambda g, out, x: (g * p.sigmoid(x),))
-
-
-def softsign(x: Tensor) -> Tensor:
-    return x / (1 + p.absolute(x))
 
 
 def _elu(x: Tensor, alpha: float) -> Tensor:

@@ -13,6 +13,12 @@ def real(x: Tensor) -> Tensor:
     return p.widen(x)
 
 
+def require_floats(*tensors: Tensor) -> None:
+    for x in tensors:
+        require(is_float(x.dtype), f"the inputs must be floating point, not {x.dtype}")
+        require(x.dtype == tensors[0].dtype, f"the inputs must have one dtype, but {tensors[0].dtype} meets {x.dtype}")
+
+
 def require_images(*inputs: Tensor) -> None:
     require(all(x.ndim == 4 for x in inputs), "the data must be (batch, channels, height, width)")
 

@@ -25,11 +25,6 @@ def _log_sum(*terms: Tensor) -> Tensor:
     return peak + p.log(sum((p.exp(term - peak) for term in terms[1:]), p.exp(terms[0] - peak)))
 
 
-def _delayed(x: Tensor, places: int, fill: float) -> Tensor:
-    """Each row moved `places` to the right."""
-    return p.slice_axis(p.pad(x, [(0, 0), (places, 0)], fill), 1, 0, x.shape[1])
-
-
 def _with_blanks(labels: Tensor, blank: Any) -> Tensor:
     """The states of an alignment: a blank before, between and after the labels."""
     batch, count = labels.shape
@@ -39,7 +34,7 @@ def _with_blanks(labels: Tensor, blank: Any) -> Tensor:
 def _step(carries: list[Tensor], items: list[Tensor], constants: list[Tensor]) -> tuple[list[Tensor], list[Tensor]]:
     """The log-probability of being in each state after one more frame."""
     [before], [emission, active], [can_skip] = carries, items, constants
-    arrived = _log_sum(before, _delayed(before, 1, NEVER), p.where(can_skip, _delayed(before, 2, NEVER), NEVER))
+    arrived = _log_sum(before, p.delayed(before, 1, 1, NEVER), p.where(can_skip, p.delayed(before, 1, 2, NEVER), NEVER))
     return [p.where(active, arrived + emission, before)], []
 
 
@@ -54,8 +49,8 @@ def _sizes(at: Any, data: Shape, *_: Any) -> dict[str, Shape]:
     "_contrib_ctc_loss",
     optional={"data_lengths": lambda at: at.use_data_lengths, "label_lengths": lambda at: at.use_label_lengths},
     sizes=_sizes,
-    outputs=("output0",),
-    precision="full",  # MXNet numbers it, because it has a second, hidden one
+    outputs=("output0",),  # MXNet numbers it, because it has a second, hidden one
+    precision="full",
 )
 def ctc_loss(
     data: Tensor,
@@ -89,7 +84,7 @@ def ctc_loss(
     # Hundreds of log-probabilities add up, and the gradient needs the differences of such sums.
     emissions = p.cast(p.gather(log_softmax_of(logits, 2), p.expand_dims(states, 0), 2), float64)
     start = p.broadcast_to(p.where(p.positions(states.shape, 1) > 0, NEVER, 0.0), states.shape)
-    can_skip = p.not_equal(states, _delayed(states, 2, 0))
+    can_skip = p.not_equal(states, p.delayed(states, 1, 2, 0))
     sequences = [p.maximum(emissions, NEVER), active]
     [reached], _ = scan(_step, [start], sequences, [can_skip], keep=context.is_training())
 

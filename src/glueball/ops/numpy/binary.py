@@ -56,11 +56,6 @@ def _true_divide(a: Tensor, b: Tensor) -> Tensor:
     return (a if a.weak else floating(a)) / (b if b.weak else floating(b))
 
 
-def _mod(a: Tensor, b: Tensor) -> Tensor:
-    remainder = modulo(a, b)
-    return remainder if is_float(remainder.dtype) else p.stop_gradient(remainder)
-
-
 def _is_negative(x: Tensor) -> Tensor:
     """The sign bit, which -0.0 has too."""
     x = x if is_float(x.dtype) else p.cast(x, float64)
@@ -105,7 +100,7 @@ _family("add", lambda a, b: a + b, "The sum")
 _family("subtract", lambda a, b: a - b, "The difference", reflected=True)
 _family("multiply", lambda a, b: a * b, "The product")
 _family("true_divide", _true_divide, "The quotient (float32 for integers)", reflected=True, convert=_as_it_is)
-_family("mod", _mod, "The remainder with the divisor's sign", reflected=True)
+_family("mod", modulo, "The remainder with the divisor's sign", reflected=True)
 _family("power", lambda a, b: a**b, "The power", reflected=True)
 _family("copysign", _copysign, "The first operand with the sign of the second", reflected=True)
 _family("arctan2", p.arctan2, "The angle of the point (second, first)", reflected=True)

@@ -4,9 +4,9 @@ from glueball.core import primitives as p
 from glueball.core.errors import require
 from glueball.core.tensor import Tensor
 from glueball.ops.numpy.reductions import accumulated
-from glueball.ops.numpy.shapes import flat
 from glueball.ops.record import operator
 from glueball.ops.tensor import slicing
+from glueball.ops.tensor.shapes import flat
 
 
 @operator("_np_diag")

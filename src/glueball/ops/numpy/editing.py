@@ -13,8 +13,8 @@ from glueball.core.extents import Extent, normalize_axis
 from glueball.core.tensor import Tensor
 from glueball.ops import context
 from glueball.ops.attributes import Number
-from glueball.ops.numpy.shapes import along
 from glueball.ops.record import operator
+from glueball.ops.tensor.shapes import along
 
 
 def surviving_positions(doomed: np.ndarray, extent: int) -> np.ndarray:

@@ -9,8 +9,8 @@ from glueball.core.errors import InvalidValue, require
 from glueball.core.extents import is_known, normalize_axes, normalize_axis
 from glueball.core.tensor import Tensor
 from glueball.ops.attributes import Ints, Number, literal, parse_int
-from glueball.ops.numpy.shapes import flat
 from glueball.ops.record import operator
+from glueball.ops.tensor.shapes import flat
 from glueball.ops.tensor.slicing import split_at
 
 

@@ -12,8 +12,8 @@ from glueball.ops import context
 from glueball.ops.attributes import Scalar
 from glueball.ops.guards import guard
 from glueball.ops.numpy.promotion import promoted
-from glueball.ops.numpy.shapes import flat
 from glueball.ops.record import operator
+from glueball.ops.tensor.shapes import flat
 
 
 @operator("_npi_where")

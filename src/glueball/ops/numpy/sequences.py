@@ -8,8 +8,8 @@ from glueball.core.primitives import scan
 from glueball.core.tensor import Tensor
 from glueball.ops.attributes import DType, Number
 from glueball.ops.numpy.reductions import accumulated
-from glueball.ops.numpy.shapes import along, flat
 from glueball.ops.record import operator
+from glueball.ops.tensor.shapes import along, flat
 
 
 @operator("_npi_cumprod")

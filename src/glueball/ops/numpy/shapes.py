@@ -10,19 +10,9 @@ from glueball.core.tensor import Tensor
 from glueball.ops.attributes import Ints
 from glueball.ops.numpy.promotion import promoted
 from glueball.ops.record import operator
+from glueball.ops.tensor.shapes import along, flat  # noqa: F401 (the ONNX export takes `along` from here)
 
 INFER, KEEP, DROP, REST, MERGE, SPLIT = -1, -2, -3, -4, -5, -6
-
-
-def flat(x: Tensor) -> Tensor:
-    return p.reshape(x, (x.size,))
-
-
-def along(x: Tensor, axis: int | None) -> tuple[Tensor, int]:
-    """The array and a non-negative axis, where None (or any axis of a scalar) stands for the flattened array."""
-    if axis is None or not x.ndim:
-        return flat(x), normalize_axis(axis or 0, 1)
-    return x, normalize_axis(axis, x.ndim)
 
 
 def _reversed_axes(x: Tensor) -> Tensor:

@@ -15,8 +15,8 @@ from glueball.ops import context
 from glueball.ops.attributes import Ints
 from glueball.ops.guards import guard
 from glueball.ops.numpy.promotion import floating
-from glueball.ops.numpy.shapes import along, flat
 from glueball.ops.record import operator
+from glueball.ops.tensor.shapes import along, flat
 
 
 def _unique(values: np.ndarray, axis: int | None, extras: bool = False) -> Any:

@@ -1,26 +1,21 @@
 """Normalization layers."""
 
-from collections.abc import Sequence
 from typing import Any, Literal
 
 from glueball.core import primitives  # for the rule that has an attribute `p`
 from glueball.core import primitives as p
 from glueball.core.extents import normalize_axis
 from glueball.core.tensor import Tensor
+from glueball.ops.nn.normalization import moments
 from glueball.ops.onnx.rules import rule
 from glueball.ops.onnx.windows import lp_norm, per_channel
-
-
-def _moments(x: Tensor, axes: Sequence[int]) -> tuple[Tensor, Tensor]:
-    mean = p.mean(x, axes, True)
-    return mean, p.mean((x - mean) * (x - mean), axes, True)
 
 
 @rule("LayerNormalization")
 def _layer_norm(
     x: Tensor, scale: Tensor, bias: Any = None, *, axis: int = -1, epsilon: float = 1e-5, stash_type: Literal[1] = 1
 ) -> list[Tensor]:
-    mean, variance = _moments(p.widen(x), range(normalize_axis(axis, x.ndim), x.ndim))
+    mean, variance = moments(p.widen(x), tuple(range(normalize_axis(axis, x.ndim), x.ndim)))
     factor = 1 / p.sqrt(variance + epsilon)
     result = p.cast((p.widen(x) - mean) * factor, x.dtype) * scale
     return [result if bias is None else result + bias, mean, factor]
@@ -28,7 +23,7 @@ def _layer_norm(
 
 @rule("InstanceNormalization")
 def _instance_norm(x: Tensor, scale: Tensor, bias: Tensor, *, epsilon: float = 1e-5) -> Tensor:
-    mean, variance = _moments(p.widen(x), range(2, x.ndim))
+    mean, variance = moments(p.widen(x), tuple(range(2, x.ndim)))
     normalized = p.cast((p.widen(x) - mean) / p.sqrt(variance + epsilon), x.dtype)
     return normalized * per_channel(scale, x) + per_channel(bias, x)
 
@@ -50,7 +45,7 @@ def _batch_norm(
     wide, stored = p.widen(x), (input_mean, input_var)
     gamma, beta, mean, variance = (per_channel(p.cast(one, wide.dtype), x) for one in (scale, bias, *stored))
     if training_mode:
-        mean, variance = _moments(wide, [0, *range(2, x.ndim)])
+        mean, variance = moments(wide, (0, *range(2, x.ndim)))
     seen = (p.cast(p.reshape(new, old.shape), old.dtype) for old, new in zip(stored, (mean, variance)))
     running = [old * momentum + new * (1 - momentum) for old, new in zip(stored, seen)]
     return [p.cast((wide - mean) / p.sqrt(variance + epsilon) * gamma + beta, x.dtype), *running]

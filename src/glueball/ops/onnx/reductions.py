@@ -78,10 +78,7 @@ def _running(name: str, accumulate: Callable[[Tensor, int], Tensor], identity: i
     def body(x: Tensor, axis: Value, *, exclusive: int = 0, reverse: int = 0) -> Tensor:
         along = normalize_axis(axis.item(), x.ndim)
         x = p.flip(x, along) if reverse else x
-        if exclusive:
-            x = p.slice_axis(
-                p.pad(x, [(int(at == along), 0) for at in range(x.ndim)], identity), along, 0, x.shape[along]
-            )
+        x = p.delayed(x, along, 1, identity) if exclusive else x
         return p.flip(accumulate(x, along), along) if reverse else accumulate(x, along)
 
 

@@ -38,25 +38,25 @@ def step(
     return Stepped(p.cast(value, weight.dtype), [p.cast(new, old.dtype) for new, old in zip(stored, states)])
 
 
-def _limited(x: Tensor, limit: Any) -> Tensor:
+def limited(x: Tensor, limit: Any) -> Tensor:
     return x if limit is None else p.clip(x, -limit, limit)
 
 
-def _blend(old: Tensor, new: Tensor, keep: Any) -> Tensor:
+def blend(old: Tensor, new: Tensor, keep: Any) -> Tensor:
     """An exponential moving average."""
     return keep * old + (1 - keep) * new
 
 
-def _decay_after_clipping(weight: Tensor, grad: Tensor, *, wd: Any, rescale: Any, clip: Any) -> Tensor:
-    return _limited(grad * rescale, clip) + wd * weight
+def decay_after_clipping(weight: Tensor, grad: Tensor, *, wd: Any, rescale: Any, clip: Any) -> Tensor:
+    return limited(grad * rescale, clip) + wd * weight
 
 
-def _decay_before_clipping(weight: Tensor, grad: Tensor, *, wd: Any, rescale: Any, clip: Any) -> Tensor:
-    return _limited(grad * rescale + wd * weight, clip)
+def decay_before_clipping(weight: Tensor, grad: Tensor, *, wd: Any, rescale: Any, clip: Any) -> Tensor:
+    return limited(grad * rescale + wd * weight, clip)
 
 
 def sgd(weight: Tensor, grad: Tensor, mom: Tensor | None = None, *, lr: Any, momentum: Any = 0, **rest: Any) -> Results:
-    descent = lr * _decay_after_clipping(weight, grad, **rest)
+    descent = lr * decay_after_clipping(weight, grad, **rest)
     if mom is None:
         return (weight - descent,)
     mom = momentum * mom - descent
@@ -66,11 +66,11 @@ def sgd(weight: Tensor, grad: Tensor, mom: Tensor | None = None, *, lr: Any, mom
 def nag(weight: Tensor, grad: Tensor, mom: Tensor | None = None, *, lr: Any, momentum: Any, **rest: Any) -> Results:
     if mom is None:
         return sgd(weight, grad, lr=lr, **rest)
-    descent = lr * _decay_after_clipping(weight, grad, **rest)
+    descent = lr * decay_after_clipping(weight, grad, **rest)
     mom = momentum * mom
     weight = weight + (momentum * (mom - descent) - descent)
     # As in MXNet, the decay that enters the momentum is that of the new weight.
-    return weight, mom - lr * _decay_after_clipping(weight, grad, **rest)
+    return weight, mom - lr * decay_after_clipping(weight, grad, **rest)
 
 
 def signum(
@@ -78,31 +78,31 @@ def signum(
 ) -> Results:
     if mom is None:
         return (weight - lr * (p.sign(grad * rest["rescale"]) + (rest["wd"] + wd_lh) * weight),)
-    mom = _blend(mom, -_decay_after_clipping(weight, grad, **rest), momentum)
+    mom = blend(mom, -decay_after_clipping(weight, grad, **rest), momentum)
     return weight + lr * (p.sign(mom) - wd_lh * weight), mom
 
 
 def sgld(weight: Tensor, grad: Tensor, *, lr: Any, **rest: Any) -> Results:
     noise = p.random_normal(context.random_key(), weight.shape, weight.dtype)
-    return (weight - lr / 2 * _decay_after_clipping(weight, grad, **rest) + p.sqrt(lr) * noise,)
+    return (weight - lr / 2 * decay_after_clipping(weight, grad, **rest) + p.sqrt(lr) * noise,)
 
 
 def dcasgd(weight: Tensor, grad: Tensor, *states: Tensor, lamda: Any, rescale: Any, clip: Any, **rest: Any) -> Results:
     """The states are the momentum, if there is one, and the weight before the last step."""
-    grad = _limited(grad * rescale, clip)
+    grad = limited(grad * rescale, clip)
     compensated = grad + lamda * grad * grad * (weight - states[-1])
     return *sgd(weight, compensated, *states[:-1], rescale=1, clip=None, **rest), weight
 
 
-def _moments(grad: Tensor, mean: Tensor, var: Tensor, beta1: Any, beta2: Any) -> tuple[Tensor, Tensor]:
-    return _blend(mean, grad, beta1), _blend(var, grad * grad, beta2)
+def moved_moments(grad: Tensor, mean: Tensor, var: Tensor, beta1: Any, beta2: Any) -> tuple[Tensor, Tensor]:
+    return blend(mean, grad, beta1), blend(var, grad * grad, beta2)
 
 
 def adam(
     weight: Tensor, grad: Tensor, mean: Tensor, var: Tensor, *, lr: Any, beta1: Any, beta2: Any, eps: Any, **rest: Any
 ) -> Results:
     """The bias correction is the caller's, as a factor of `lr`."""
-    mean, var = _moments(_decay_before_clipping(weight, grad, **rest), mean, var, beta1, beta2)
+    mean, var = moved_moments(decay_before_clipping(weight, grad, **rest), mean, var, beta1, beta2)
     return weight - lr * mean / (p.sqrt(var) + eps), mean, var
 
 
@@ -118,8 +118,8 @@ def adamw(weight: Tensor, grad: Tensor, *moments: Tensor, lr: Any, eta: Any, wd:
 def adamax(
     weight: Tensor, grad: Tensor, mean: Tensor, peak: Tensor, *, lr: Any, beta1: Any, beta2: Any, **rest: Any
 ) -> Results:
-    grad = _decay_before_clipping(weight, grad, **rest)
-    mean, peak = _blend(mean, grad, beta1), p.maximum(beta2 * peak, p.absolute(grad))
+    grad = decay_before_clipping(weight, grad, **rest)
+    mean, peak = blend(mean, grad, beta1), p.maximum(beta2 * peak, p.absolute(grad))
     return weight - lr * mean / p.where(p.equal(peak, 0), 1, peak), mean, peak
 
 
@@ -128,8 +128,8 @@ def nadam(
     grad_share: Any, mean_share: Any, var_share: Any, **rest: Any,
 ) -> Results:  # fmt: skip
     """The three shares hold the momentum schedule and the bias corrections."""
-    grad = _decay_before_clipping(weight, grad, **rest)
-    mean, var = _moments(grad, mean, var, beta1, beta2)
+    grad = decay_before_clipping(weight, grad, **rest)
+    mean, var = moved_moments(grad, mean, var, beta1, beta2)
     return weight - lr * (grad_share * grad + mean_share * mean) / (p.sqrt(var_share * var) + eps), mean, var
 
 
@@ -137,10 +137,10 @@ def ftml(
     weight: Tensor, grad: Tensor, d: Tensor, v: Tensor, z: Tensor, *, lr: Any, beta1: Any, beta2: Any, eps: Any,
     t: Any, **rest: Any,
 ) -> Results:  # fmt: skip
-    grad = _decay_before_clipping(weight, grad, **rest)
-    v = _blend(v, grad * grad, beta2)
+    grad = decay_before_clipping(weight, grad, **rest)
+    v = blend(v, grad * grad, beta2)
     divisor = (1 - beta1**t) / lr * (p.sqrt(v / (1 - beta2**t)) + eps)
-    z = _blend(z, grad, beta1) - (divisor - beta1 * d) * weight
+    z = blend(z, grad, beta1) - (divisor - beta1 * d) * weight
     return -z / divisor, divisor, v, z
 
 
@@ -148,7 +148,7 @@ def ftrl(
     weight: Tensor, grad: Tensor, z: Tensor, n: Tensor, *, lr: Any, lamda1: Any, beta: Any, wd: Any, rescale: Any,
     clip: Any,
 ) -> Results:  # fmt: skip
-    grad = _limited(grad * rescale, clip)
+    grad = limited(grad * rescale, clip)
     total = n + grad * grad
     z = z + grad - (p.sqrt(total) - p.sqrt(n)) * weight / lr
     shrunk = (p.sign(z) * lamda1 - z) / ((beta + p.sqrt(total)) / lr + wd)
@@ -160,14 +160,14 @@ def rmsprop(
     clip_weights: Any, **rest: Any,
 ) -> Results:  # fmt: skip
     """The centered form has two more states: the mean gradient and the last change of the weight."""
-    grad = _decay_before_clipping(weight, grad, **rest)
-    n = _blend(n, grad * grad, gamma1)
+    grad = decay_before_clipping(weight, grad, **rest)
+    n = blend(n, grad * grad, gamma1)
     if not centered:
-        return _limited(weight - lr * grad / p.sqrt(n + eps), clip_weights), n
-    mean = _blend(centered[0], grad, gamma1)
+        return limited(weight - lr * grad / p.sqrt(n + eps), clip_weights), n
+    mean = blend(centered[0], grad, gamma1)
     # Under a steady gradient the variance tends to 0, and rounding would take it below.
     delta = gamma2 * centered[1] - lr * grad / p.sqrt(p.maximum(n - mean * mean, 0) + eps)
-    return _limited(weight + delta, clip_weights), n, mean, delta
+    return limited(weight + delta, clip_weights), n, mean, delta
 
 
 def adagrad(
@@ -175,7 +175,7 @@ def adagrad(
     by_row: bool = False,
 ) -> Results:  # fmt: skip
     """With `by_row`, the history holds one mean square for each row."""
-    grad = _limited(grad * rescale, clip)
+    grad = limited(grad * rescale, clip)
     history = history + (p.mean(grad * grad, range(1, grad.ndim), keepdims=True) if by_row else grad * grad)
     return weight - lr * (grad / p.sqrt(history + eps) + wd * weight), history
 
@@ -184,10 +184,10 @@ def adadelta(
     weight: Tensor, grad: Tensor, grads: Tensor, deltas: Tensor, *, rho: Any, eps: Any, wd: Any, rescale: Any, clip: Any
 ) -> Results:
     """The states are the mean squares of the gradients and of the steps."""
-    grad = _limited(grad * rescale, clip)
-    grads = _blend(grads, grad * grad, rho)
+    grad = limited(grad * rescale, clip)
+    grads = blend(grads, grad * grad, rho)
     delta = p.sqrt(deltas + eps) / p.sqrt(grads + eps) * grad
-    return weight - (delta + wd * weight), grads, _blend(deltas, delta * delta, rho)
+    return weight - (delta + wd * weight), grads, blend(deltas, delta * delta, rho)
 
 
 def lamb_direction(
@@ -195,7 +195,7 @@ def lamb_direction(
     bias_correction: bool, wd: Any, rescale: Any, clip: Any,
 ) -> Results:  # fmt: skip
     """In place of the weight, it gives the direction that `lamb_descent` goes in."""
-    mean, var = _moments(_limited(grad * rescale, clip), mean, var, beta1, beta2)
+    mean, var = moved_moments(limited(grad * rescale, clip), mean, var, beta1, beta2)
     first, second = (mean / (1 - beta1**t), var / (1 - beta2**t)) if bias_correction else (mean, var)
     return first / (p.sqrt(second) + eps) + wd * weight, mean, var
 

@@ -9,6 +9,7 @@ from glueball.core.tensor import Tensor
 from glueball.ops import context
 from glueball.ops.attributes import Ints, Number
 from glueball.ops.record import operator
+from glueball.ops.tensor.shapes import along
 
 
 @operator("broadcast_to")
@@ -58,9 +59,7 @@ def _repeat_axis(x: Tensor, axis: int, count: int, each_element: bool) -> Tensor
 @operator("repeat", "_np_repeat")
 def repeat(data: Tensor, *, repeats: int, axis: int | None = None) -> Tensor:
     """Each element `repeats` times in a row, along `axis` or in the flattened array."""
-    if axis is None or not data.ndim:
-        data = p.reshape(data, (data.size,))
-    return _repeat_axis(data, normalize_axis(axis or 0, data.ndim), repeats, each_element=True)
+    return _repeat_axis(*along(data, axis), repeats, each_element=True)
 
 
 @operator("tile", "_npi_tile")

@@ -9,19 +9,13 @@ import numpy as np
 from glueball.core import primitives as p
 from glueball.core.dtypes import float32, float64, int32, int64, is_float
 from glueball.core.errors import MXNetError, require
-from glueball.core.extents import is_known, normalize_axis
+from glueball.core.extents import is_known
 from glueball.core.primitives import ordering
 from glueball.core.tensor import Tensor
 from glueball.ops.attributes import DType, Floats
 from glueball.ops.record import operator
 from glueball.ops.tensor.creation import linspace
-
-
-def _lines(data: Tensor, axis: int | None) -> tuple[Tensor, int]:
-    """The array whose lines are ordered, flattened if there is no axis, and the axis that they run along."""
-    if axis is None or not data.ndim:
-        data = p.reshape(data, (data.size,))
-    return data, normalize_axis(axis or 0, data.ndim)
+from glueball.ops.tensor.shapes import along
 
 
 def _as_indices(positions: Tensor, lines: Tensor, axis: int, dtype: DType) -> Tensor:
@@ -36,14 +30,14 @@ def _as_indices(positions: Tensor, lines: Tensor, axis: int, dtype: DType) -> Te
 @operator("sort", "_npi_sort", outputs=["output0"], precision="full")
 def sort(data: Tensor, *, axis: int | None = -1, is_ascend: bool = True) -> Tensor:
     """The elements in order along `axis`, or flattened and in order if it is None. NaN counts as the largest."""
-    lines, axis = _lines(data, axis)
+    lines, axis = along(data, axis)
     return p.gather(lines, ordering.argsort(lines, axis, not is_ascend), axis)
 
 
 @operator("argsort", "_npi_argsort", precision="full")
 def argsort(data: Tensor, *, axis: int | None = -1, is_ascend: bool = True, dtype: DType = float32) -> Tensor:
     """The positions from which `sort` takes its elements. Equal elements keep their order."""
-    lines, axis = _lines(data, axis)
+    lines, axis = along(data, axis)
     return _as_indices(ordering.argsort(lines, axis, not is_ascend), lines, axis, dtype)
 
 
@@ -63,7 +57,7 @@ def topk(
 
     `ret_typ` asks for their values, their indices (in `dtype`), both, or a mask that is 1 where they are.
     """
-    lines, axis = _lines(data, axis)
+    lines, axis = along(data, axis)
     extent = lines.shape[axis]
     require(not is_known(extent) or k <= extent, f"k is {k}, but there are only {extent} elements to choose from")
     positions = ordering.argsort(lines, axis, not is_ascend, k if k > 0 else None)

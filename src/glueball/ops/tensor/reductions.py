@@ -10,6 +10,7 @@ from glueball.core.primitives import scan
 from glueball.core.tensor import Tensor
 from glueball.ops.attributes import DType, Ints
 from glueball.ops.record import operator
+from glueball.ops.tensor.shapes import along
 from glueball.ops.tensor.unary import in_floats
 
 
@@ -101,6 +102,4 @@ def moments(data: Tensor, *, axes: Ints | None = None, keepdims: bool = False) -
 @operator("_np_cumsum", "cumsum", precision="full")
 def cumsum(a: Tensor, *, axis: int | None = None, dtype: DType | None = None) -> Tensor:
     """The running sum along `axis`, or over the flattened array, after converting to `dtype`."""
-    if axis is None or not a.ndim:
-        a = p.reshape(a, (a.size,))
-    return scan.cumsum(p.cast(a, dtype or a.dtype), axis or 0)
+    return scan.cumsum(*along(p.cast(a, dtype or a.dtype), axis))

@@ -4,13 +4,24 @@ from collections.abc import Sequence
 
 from glueball.core import primitives as p
 from glueball.core.errors import require
-from glueball.core.extents import Extent, Shape, agree, size_of
+from glueball.core.extents import Extent, Shape, agree, normalize_axis, size_of
 from glueball.core.tensor import Tensor
 from glueball.ops import context
 from glueball.ops.attributes import Ints
 from glueball.ops.record import operator
 
 KEEP, INFER, REST, MERGE, SPLIT = 0, -1, -2, -3, -4
+
+
+def flat(x: Tensor) -> Tensor:
+    return p.reshape(x, (x.size,))
+
+
+def along(x: Tensor, axis: int | None) -> tuple[Tensor, int]:
+    """The array and a non-negative axis, where None (or any axis of a scalar) stands for the flattened array."""
+    if axis is None or not x.ndim:
+        return flat(x), normalize_axis(axis or 0, 1)
+    return x, normalize_axis(axis, x.ndim)
 
 
 def resolve_codes(shape: Shape, codes: Sequence[int]) -> list[Extent]:

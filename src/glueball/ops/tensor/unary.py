@@ -90,6 +90,11 @@ def radians(x: Tensor) -> Tensor:
     return x * (math.pi / 180)
 
 
+@in_floats
+def softsign(x: Tensor) -> Tensor:
+    return x / (1 + p.absolute(x))
+
+
 def _nearest(x: Tensor, halves_up: bool) -> Tensor:
     """The nearest integer. Negative halves go down. Adding 0.5 first would misround the float just below it."""
     if not is_float(x.dtype):
@@ -118,7 +123,7 @@ _unary("sign", p.sign, "-1, 0 or 1 for each element.")
 _unary("logical_not", lambda x: p.cast(p.equal(x, 0), x.dtype), "1 for each element that is 0, else 0.")
 _unary("relu _npx_relu", p.relu, "max(x, 0) for each element.")
 _unary("sigmoid _npx_sigmoid", p.sigmoid, "1 / (1 + exp(-x)) for each element.")
-_unary("softsign", in_floats(lambda x: x / (1 + p.absolute(x))), "x / (1 + |x|) for each element.")
+_unary("softsign", softsign, "x / (1 + |x|) for each element.")
 
 _unary("floor", p.floor, "Each element rounded down.")
 _unary("ceil", p.ceil, "Each element rounded up.")
