@@ -123,3 +123,14 @@ def test_numpy_arrays_come_back_as_numpy_arrays(tmp_path, x):
     found = reimported(net, tmp_path)(x)
     assert type(found) is type(expected) is type(net[0].weight.data()) is mx.np.ndarray
     assert_allclose(found.asnumpy(), expected.asnumpy(), rtol=1e-5)
+
+
+def test_the_usual_mistakes_in_serving_are_explained(tmp_path):
+    net = network()
+    net(mx.nd.ones((2, 3)))
+    symbol_file, params_file = net.export(str(tmp_path / "net"))
+    with pytest.raises(AssertionError, match=r"(?s)lacks the parameters 'data'.*outside input_names=\['image'\]"):
+        gluon.SymbolBlock.imports(symbol_file, "image", params_file)
+    for block in (net, gluon.SymbolBlock.imports(symbol_file, "data", params_file)):
+        with pytest.raises(ValueError, match="numpy.ndarray; mx.nd.array converts"):
+            block(np.ones((2, 3), "float32"))

@@ -177,7 +177,10 @@ class HybridBlock(Block):
         args = (x, *args)
         first = first_operand(self, args)
         if first is None:
-            raise ValueError(f"{type(self).__name__} needs an array or a symbol among its arguments")
+            raise ValueError(
+                f"{type(self).__name__} needs an MXNet array or a symbol among its arguments, but the first is a "
+                f"{type(x).__module__}.{type(x).__name__}; mx.nd.array converts other arrays"
+            )
         if isinstance(first, Symbol):
             return self._forward_symbols(args)
         # A Gluon 2 block gets here only through super().forward, once its call has been dispatched.

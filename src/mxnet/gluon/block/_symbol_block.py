@@ -80,7 +80,11 @@ class SymbolBlock(HybridBlock):
         names = [input_names] if isinstance(input_names, str) else list(input_names)
         block = SymbolBlock(graph.as_np_ndarray() if makes_numpy() else graph, [symbol.var(name) for name in names])
         if param_file is not None:
-            block.params.load(param_file, ctx, allow_missing, ignore_extra, cast_dtype=True, dtype_source="saved")
+            try:
+                block.params.load(param_file, ctx, allow_missing, ignore_extra, cast_dtype=True, dtype_source="saved")
+            except AssertionError as error:
+                error.add_note(f"Every variable outside input_names={names} is taken for a parameter, labels too.")
+                raise
         return block
 
     def __repr__(self) -> str:
