@@ -179,3 +179,19 @@ def test_load_dict_takes_numpy_arrays_before_and_after_initialization():
     for weight in ([[1, 2]], [[3, 4]]):
         net.load_dict({"weight": onp.array(weight, "float32")})
         assert net.weight.data().asnumpy().tolist() == weight
+
+
+@pytest.mark.parametrize("first", [[[1, -1], [-1, 2]], [[-1, -1], [-1, -1]]])
+def test_an_export_keeps_shapes_that_depend_on_values(tmp_path, first):
+    class Positives(gluon.HybridBlock):
+        def forward(self, x):
+            doubled = x * 2
+            return doubled[doubled > 0] + 1, x[x[:, 0] > 0], np.flatnonzero(x - 3)
+
+    net, other = Positives(), np.array([[3, 4], [5, -6]])
+    net.hybridize()
+    with mx.np_shape(), pytest.warns(UserWarning, match="depends on values"):
+        net(np.array(first))
+        graph_file, _ = net.export(tmp_path / "net")
+        found = gluon.SymbolBlock.imports(graph_file, "data")(other)
+    assert [one.tolist() for one in found] == [[7, 9, 11], [[3, 4], [5, -6]], [1, 2, 3]]

@@ -2,7 +2,7 @@
 
 import sys
 import traceback
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from types import FrameType
 from typing import Any, NamedTuple, NoReturn, TypeVar
@@ -15,6 +15,7 @@ from glueball.core.interrupts import switched, undisturbed
 from glueball.graph.node import Entry, Node, next_serial
 from glueball.ops.attributes import to_text
 from glueball.runtime.array import Array, Spec
+from glueball.runtime.compiled_graph import CompiledGraph
 from glueball.runtime.dispatch import Call, trace_call
 from glueball.runtime.state import state
 
@@ -33,6 +34,10 @@ class Unrecordable(MXNetError):
     def __init__(self, reason: str) -> None:
         super().__init__(reason)
         self.places = places(traceback.walk_stack(sys._getframe(1)))  # where it did so, innermost first
+
+
+class NeedsExamples(Unrecordable):
+    """A result's shape depends on values, so the recording can go on only with examples of its inputs."""
 
 
 def places(frames: Iterable[tuple[FrameType, int]]) -> list[tuple[str, str, int]]:
@@ -78,10 +83,13 @@ class Recorder:
     """Builds the graph of the operators that are called, on `device`, inside its `with` statement.
 
     `namer(name, hint)` names a node, from the name that the call gave it, if any, and its operator's.
+    `examples` has values for the inputs, from which the shapes that depend on values are found.
     """
 
-    def __init__(self, device: Device, namer: Callable[[str | None, str], str]) -> None:
-        self.device, self.namer = device, namer
+    def __init__(
+        self, device: Device, namer: Callable[[str | None, str], str], examples: Mapping[Node, Array] | None = None
+    ) -> None:
+        self.device, self.namer, self.examples = device, namer, examples
         self.captured: dict[int, Captured] = {}
         self.is_open = False
         self._switches = (state.mode, state.recording)
@@ -174,21 +182,31 @@ class Recorder:
         operator, (mode, recording) = call.operator, self._switches
         if state.mode.training != mode.training or state.recording != recording:
             self.refuse("switches autograd's recording or training mode")
-        if operator.measure:
-            self.refuse(f"calls {call}, whose result's shape depends on values")
+        extents = self._measured(call, inputs) if operator.measure else ()
         if operator.mutates_in == "forward" and operator.mutated_inputs(call.attributes):
             self.refuse(f"calls {call}, which writes to its inputs")
-        specs = trace_call(call, inputs, device).specs
+        specs = trace_call(call, inputs, device, extents).specs
         if any(spec.device != self.device for spec in specs):
             self.refuse("uses arrays on several devices")
         if state.mode != mode:  # the whole graph will run in the mode that the recording began in
             inner, state.mode = state.mode, mode
             try:
-                if trace_call(call, inputs, device).specs != specs:
+                if trace_call(call, inputs, device, extents).specs != specs:
                     self.refuse(f"switches NumPy shapes on or off around {call}")
             finally:
                 state.mode = inner
         return specs
+
+    def _measured(self, call: Call, inputs: Sequence[Array]) -> tuple[int, ...]:
+        """The extents that the call's results have for the examples."""
+        if self.examples is None or self._first_own_serial:
+            self.refuse(NeedsExamples(f"calls {call}, whose result's shape depends on values"))
+        heads = [self.entry_of(array) for array in inputs]
+        known = {**self.examples, **{one.variable: one.array for one in self.captured.values()}}
+        with untracked():
+            values = CompiledGraph(heads, list(known)).run_stepwise(list(known.values()), Array, device=self.device)
+        assert call.operator.measure is not None
+        return tuple(map(int, call.operator.measure(call.attributes, *[np.asarray(x._data) for x in values])))
 
     def _rebind(self, target: Array, entry: Entry) -> None:
         """A write makes an intermediate stand for the new value. Its views keep the old one, so they are spent."""

@@ -51,6 +51,9 @@ def read(array: A, key: Any) -> A:
     """A view if the key is basic and selects consecutive elements; otherwise a copy."""
     if type(key) is slice and key == WHOLE and array._spec.shape:
         return array
+    if state.recorder is not None and traced_indexing.is_computed_mask(key, array):
+        with np_shape(_has_scalars(array)):
+            return traced_indexing.read_masked(array, key)
     items = parse_key(key, array._numpy_semantics)
     is_basic = not any(map(is_array, items))
     if is_tracked(array) or postponed.is_waiting(array) or (not is_basic and _is_beyond_numpy(array)):

@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from glueball.core.dtypes import convert, int64
+from glueball.core.dtypes import boolean, convert, int64
 from glueball.core.errors import IndexOutOfRange, InvalidValue
 from glueball.runtime.array import Array
+from glueball.runtime.recorder import is_recorded
 from glueball.runtime.state import state
 from glueball.runtime.transfer import is_reachable
 from mxnet._frontend.imperative import apply
@@ -125,6 +126,16 @@ def read(array: Any, key: Key) -> Any:
     coordinates = _stacked(index_arrays, array)
     gathered = _call("gather_nd", _moved(array, list(chosen), 0), coordinates)
     return _moved(gathered, list(range(coordinates.ndim - 1)), first if are_adjacent else 0)
+
+
+def is_computed_mask(key: Any, array: Any) -> bool:
+    """Whether the key is a mask of the array's first axes whose values a recording does not have."""
+    is_boolean = isinstance(key, Array) and is_recorded(key) and key._spec.dtype == boolean
+    return is_boolean and key.ndim > 0 and key.shape == array.shape[: key.ndim]
+
+
+def read_masked(array: Any, mask: Any) -> Any:
+    return _call("gather_nd", array, _call("transpose", _call("_npi_nonzero", mask)))
 
 
 def _reshaped(array: Any, shape: tuple[int, ...]) -> Any:

@@ -1,9 +1,11 @@
 """The traces of one hybridized block, and which of them serves a call."""
 
+import copy
 from collections.abc import Hashable, Sequence
 from typing import Any
 
 from glueball.backends import Device
+from glueball.runtime.recorder import NeedsExamples
 from glueball.runtime.state import state
 from mxnet import autograd
 from mxnet._api import API_2
@@ -57,6 +59,7 @@ class TraceCache:
         self.recorded: dict[tuple[Signature, Hashable], Trace] = {}
         self.obstacles: dict[Hashable, Obstacle] = {}  # by mode: a forward may read values only in training
         self.latest: Signature | None = None
+        self.examples: list[NDArray] | None = None  # that call's arrays, if an export will need their values
         self.optimized = OptimizedTraces()
 
     def holds(self, array: NDArray) -> bool:
@@ -124,12 +127,14 @@ class TraceCache:
             return Obstacle("is given a sparse array")
         device = device_for(inputs)
         signature = self.latest = Signature(template, tuple([(type(x), x._spec) for x in inputs]), device)
-        trace = self.recorded.get((signature, switches))
+        trace, self.examples = self.recorded.get((signature, switches)), None
         if trace is None:
             with first_call.lock:
                 try:
                     trace = self.recorded.get((signature, switches)) or record(block, signature)
                 except Exception as error:  # the run with values tells a fault of the code from a limit of recording
+                    if isinstance(error, NeedsExamples):
+                        self.examples = [copy.copy(array) for array in inputs]
                     return Obstacle.from_error(error)
                 self._adopt(block, trace)
                 self.recorded[signature, switches], self.latest = trace, signature
@@ -151,6 +156,6 @@ class TraceCache:
             raise AssertionError(f"{block.name!r} has no graph to export yet: call hybridize(), then the block once")
         with first_call.lock, autograd.pause():
             try:
-                return record(block, self.latest)
+                return record(block, self.latest, self.examples)
             except Exception as error:
                 raise RuntimeError(f"{block.name!r} cannot be exported: {Obstacle.from_error(error)}") from error

@@ -5,7 +5,7 @@ import linecache
 import threading
 import traceback
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from glueball.backends import Device
@@ -38,9 +38,10 @@ def _node_namer() -> Callable[[str | None, str], str]:
     return lambda name, hint: f"node_{next(numbers)}"
 
 
-def record(block: Any, signature: Signature) -> Trace:
-    recorder = Recorder(signature.device, _node_namer())
+def record(block: Any, signature: Signature, examples: Sequence[NDArray] | None = None) -> Trace:
+    """The graph of a call. Given `examples` of its arrays, it may hold shapes that depend on values."""
     inputs = [Node(None, name) for name in input_names(len(signature.arrays))]
+    recorder = Recorder(signature.device, _node_namer(), None if examples is None else dict(zip(inputs, examples)))
     results: list[NDArray] = []
     with Context(*signature.device), recorder, block.name_scope():
         arrays = (recorder.array_for(Entry(node), spec, cls) for node, (cls, spec) in zip(inputs, signature.arrays))
