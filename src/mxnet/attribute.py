@@ -5,6 +5,8 @@ from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any, ClassVar, Self
 
+from glueball.core.interrupts import undisturbed
+
 
 class _Scopes(threading.local):
     def __init__(self) -> None:
@@ -46,11 +48,12 @@ class AttrScope(metaclass=_WithCurrent):
 
     def __enter__(self) -> Self:
         self._attr = _scopes.stack[-1].get(self._attr)
-        _scopes.stack.append(self)
+        _scopes.stack += [self]
         return self
 
+    @undisturbed
     def __exit__(self, *_: Any) -> None:
-        _scopes.stack.pop()
+        del _scopes.stack[-1]
 
 
 _scopes = _Scopes()

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import ContextDecorator
 from typing import Any
 
+from glueball.core.interrupts import undisturbed
 from glueball.runtime import backward as _tape
 from glueball.runtime.array import Array
 from glueball.runtime.state import set_training as _set_training
@@ -54,6 +55,7 @@ class _Scope(ContextDecorator):
         if self._recording is not None:
             state.recording = self._recording
 
+    @undisturbed
     def __exit__(self, *_: object) -> None:
         _set_training(self._outer[1])
         if self._recording is not None:

@@ -5,8 +5,7 @@ import itertools
 import math
 import os
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,6 +14,7 @@ from glueball.backends import Device, backend_for
 from glueball.core import autodiff
 from glueball.core.dtypes import float32, is_float
 from glueball.core.graph import ancestors
+from glueball.core.interrupts import switched
 from glueball.core.primitives.custom import HOST_CALL
 from glueball.graph.inference import Inference
 from glueball.graph.lowering import lower
@@ -154,16 +154,10 @@ class Executor:
         heads = rewrite(self._graph.heads, lambda node, inputs: None if inputs else found.completed(node).outputs())
         return CompiledGraph(heads, self._graph.variables, groups=self._graph.groups)
 
-    @contextmanager
-    def _own_state(self, recording: bool, training: bool) -> Iterator[None]:
+    def _own_state(self, recording: bool, training: bool) -> switched:
         if state.recorder is not None:
             state.recorder.refuse("runs an Executor")
-        outer = state.recording, state.mode
-        state.recording, state.mode = recording, Mode(bool(training), self._np_shape)
-        try:
-            yield
-        finally:
-            state.recording, state.mode = outer
+        return switched(state, recording=recording, mode=Mode(bool(training), self._np_shape))
 
     @property
     def _wants_gradients(self) -> bool:

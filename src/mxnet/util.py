@@ -6,12 +6,15 @@ import inspect
 import os
 import threading
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from typing import Any, TypeVar
 
 import numpy as np
 
 from glueball.backends import gpu_backend
+from glueball.core.interrupts import switched, undisturbed
 from glueball.ops.context import Mode
+from glueball.runtime.state import set_np_shape as _set_np_shape
 from glueball.runtime.state import state
 from mxnet._api import API_2
 from mxnet.base import MXNetError
@@ -91,25 +94,15 @@ def set_np_shape(active: bool | int) -> bool:
     """
     if not active and is_np_array():
         raise ValueError("NumPy shapes cannot be turned off while NumPy arrays are on; call npx.reset_np()")
-    old = _set_np_shape(bool(active))
+    old = is_np_shape()
+    _set_np_shape(bool(active))
     if active != 1:
         type(state).mode = Mode(np_shape=bool(active))
     return old
 
 
-def _set_np_shape(active: bool) -> bool:
-    old = state.mode.np_shape
-    state.mode = state.mode._replace(np_shape=bool(active))
-    return old
-
-
 def is_np_array() -> bool:
     return _switches.np_array
-
-
-def _set_np_array(active: bool) -> bool:
-    old, _switches.np_array = _switches.np_array, bool(active)
-    return old
 
 
 def is_np_default_dtype() -> bool:
@@ -126,7 +119,7 @@ def set_np(shape: bool = True, array: bool = True, dtype: bool = False) -> None:
     """Turn NumPy semantics on or off for this thread."""
     if array and not shape:
         raise ValueError("NumPy arrays need NumPy shapes: array=True requires shape=True")
-    _set_np_array(array)
+    _switches.np_array = bool(array)
     _set_np_shape(shape)
     set_np_default_dtype(dtype)
 
@@ -135,40 +128,45 @@ def reset_np() -> None:
     set_np(shape=False, array=False)
 
 
-class _Scope:
-    def __init__(self, switch: Callable[[bool], bool], active: bool) -> None:
-        self._switch, self._active = switch, active
-        self._outer: list[bool] = []
+class _NumpyShapeScope:
+    """It restores its half of the mode, and leaves training as it finds it."""
+
+    def __init__(self, active: bool) -> None:
+        self._active = active
+        self._outer: Any = None
 
     def __enter__(self) -> None:
-        self._outer.append(self._switch(self._active))
+        self._outer = is_np_shape(), self._outer
+        _set_np_shape(self._active)
 
+    @undisturbed
     def __exit__(self, *_: Any) -> None:
-        self._switch(self._outer.pop())
+        active, self._outer = self._outer
+        _set_np_shape(active)
 
 
-class _NumpyArrayScope(_Scope):
+class _NumpyArrayScope(switched):
     def __init__(self, is_np_array: bool) -> None:
-        super().__init__(_set_np_array, is_np_array)
+        super().__init__(_switches, np_array=bool(is_np_array))
         self._is_np_array = is_np_array
 
 
-def np_shape(active: bool = True) -> _Scope:
+def np_shape(active: bool = True) -> AbstractContextManager[None]:
     """A `with` statement's worth of `set_np_shape`."""
-    return _Scope(_set_np_shape, active)
+    return _NumpyShapeScope(active)
 
 
-def np_array(active: bool = True) -> _Scope:
+def np_array(active: bool = True) -> AbstractContextManager[None]:
     """A scope in which Gluon makes `mx.np` arrays."""
     return _NumpyArrayScope(active)
 
 
-def np_default_dtype(active: bool = True) -> _Scope:
+def np_default_dtype(active: bool = True) -> AbstractContextManager[None]:
     """A `with` statement's worth of `set_np_default_dtype`."""
-    return _Scope(set_np_default_dtype, active)
+    return switched(_switches, np_default_dtype=bool(active))
 
 
-def _scoped(target: Any, scope: Callable[[], _Scope]) -> Any:
+def _scoped(target: Any, scope: Callable[[], AbstractContextManager[None]]) -> Any:
     """A function, or every method and property of a class, run inside `scope()`."""
     if inspect.isclass(target):
         for name, member in inspect.getmembers_static(target):

@@ -1,10 +1,9 @@
 """The switches that each thread has for itself."""
 
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
+from glueball.core.interrupts import switched, undisturbed
 from glueball.ops.context import Mode
 
 
@@ -20,14 +19,15 @@ state = _State()
 _MODES = [[Mode(training, np_shape) for np_shape in (False, True)] for training in (False, True)]
 
 
+@undisturbed
 def set_training(training: bool) -> None:
-    state.mode = _MODES[bool(training)][state.mode.np_shape]
+    state.mode = _MODES[1 if training else 0][state.mode.np_shape]
 
 
-@contextmanager
-def recording(switch: bool) -> Iterator[None]:
-    outer, state.recording = state.recording, switch
-    try:
-        yield
-    finally:
-        state.recording = outer
+@undisturbed
+def set_np_shape(np_shape: bool) -> None:
+    state.mode = _MODES[state.mode.training][1 if np_shape else 0]
+
+
+def recording(switch: bool) -> switched:
+    return switched(state, recording=switch)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from glueball.backends.cpu.interpreter import interpret
-from glueball.backends.cpu.pool import empty, release
+from glueball.backends.cpu.pool import empty, release, zeros
 from glueball.backends.cuda.installation import survey
 from glueball.backends.interface import CPU, Backend, Conventions, Executable
 from glueball.compiler.plan import Plan
@@ -18,10 +18,8 @@ class _Cpu:
     adopt = staticmethod(np.asarray)
     interpret = staticmethod(interpret)
     empty = staticmethod(empty)
+    zeros = staticmethod(zeros)
     release_memory = staticmethod(release)
-
-    def zeros(self, shape: tuple[int, ...], dtype: DType) -> np.ndarray:
-        return np.zeros(shape, dtype)  # its pages cost nothing until they are written
 
     def synchronize(self) -> None:
         """Every call has finished when it returns."""

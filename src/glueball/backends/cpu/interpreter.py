@@ -8,11 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from glueball.backends.cpu import headroom, pool
 from glueball.backends.interface import Conventions, Data, Executable
-from glueball.core.errors import MXNetError
+from glueball.core.errors import MXNetError, OutOfMemory
+from glueball.core.extents import size_of
 from glueball.core.graph import Graph
 from glueball.core.primitives.leaves import value_of
-from glueball.core.tensor import Kind, Origin, Tensor
+from glueball.core.tensor import SELECT, Kind, Origin, Tensor
 
 # `quiet().run(function, *arguments)` calls it with NumPy's warnings off.
 if np.lib.NumpyVersion(np.__version__) >= "2.0.0b1":
@@ -35,14 +37,27 @@ else:
 def evaluator(node: Tensor) -> Callable[..., Any]:
     evaluate = node.primitive.evaluate
     assert evaluate is not None, f"{node} has no value"
+    if node.kind is not Kind.VIEW and node.primitive is not SELECT:
+        evaluate = _if_there_is_room(node, evaluate)
     return functools.partial(evaluate, **node.params) if node.params else evaluate
+
+
+def _if_there_is_room(node: Tensor, evaluate: Callable[..., Any]) -> Callable[..., Any]:
+    """NumPy allocates the results itself, and would not ask."""
+    large = [one for one in node.results or [node.type] if size_of(one.shape) * one.dtype.itemsize >= headroom.STEP]
+
+    def checked(*arrays: Any, **params: Any) -> Any:
+        for shape, dtype in large:
+            pool.require_room(shape, dtype)
+        return evaluate(*arrays, **params)
+
+    return checked if large else evaluate
 
 
 def blame(error: BaseException, origin: Origin | None) -> MXNetError:
     """`error`, as the failure of the operator that a node came from."""
-    if isinstance(error, MemoryError):
-        error = MXNetError(f"out of memory: {error}")
-    assert isinstance(error, MXNetError)
+    if not isinstance(error, MXNetError):
+        error = OutOfMemory(f"out of memory: {error}")
     title = "" if origin is None else f"{origin.operator}{f' (node {origin.name!r})' if origin.name else ''}: "
     return type(error)(f"{title}{error}")
 
@@ -75,7 +90,8 @@ def _as_function(graph: Graph) -> Callable[[Sequence[Data]], list[Data]]:
     results, taken = [], set()
     for x in graph.outputs:  # an output needs a copy unless it is the only one to hold memory that a step made
         shared = x.kind in (Kind.LEAF, Kind.VIEW) or x in taken
-        results.append(f"np.{'array' if shared else 'asarray'}({names[x]}, order='C')")
+        known[f"copy_{names[x]}"] = _if_there_is_room(x, np.array)
+        results.append(f"{f'copy_{names[x]}' if shared else 'np.asarray'}({names[x]}, order='C')")
         taken.add(x)
     lines += [f"  return [{', '.join(results)}]", " except failures as error:"]
     exec(_python_code("\n".join([*lines, "  raise blamed(error) from error.__cause__"])), known)
@@ -85,7 +101,7 @@ def _as_function(graph: Graph) -> Callable[[Sequence[Data]], list[Data]]:
 def _sole_ufunc(graph: Graph, conventions: Conventions) -> np.ufunc | None:
     """The ufunc that is all of the graph, as for `a + b`."""
     node = graph.outputs[0] if len(graph.outputs) == 1 else None
-    if node is None or node.inputs != graph.inputs or not node.shape or node.size > 1 << 24:
+    if node is None or node.inputs != graph.inputs or not node.shape or node.nbytes >= headroom.STEP:
         return None
     ufunc = node.primitive.evaluate
     return ufunc if isinstance(ufunc, np.ufunc) and not conventions.strides else None  # it follows its operands' layout

@@ -2,22 +2,25 @@
 
 import functools
 import math
-from collections import deque
+import sys
+from collections import defaultdict, deque
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from glueball.backends.cpu import headroom
 from glueball.backends.cpu.allowance import pool_limit
 from glueball.core.dtypes import DType, uint8
-from glueball.core.errors import MXNetError
+from glueball.core.errors import OutOfMemory
+from glueball.core.interrupts import undisturbed
 
 SMALLEST_POOLED = 1 << 15
 ALIGNMENT = 64
 IDLE_LIMIT = pool_limit()
 
 # Only single appends and pops touch these, so threads and finalizers need no lock.
-_idle: dict[int, deque[tuple[np.ndarray, int]]] = {}
+_idle: defaultdict[int, deque[tuple[np.ndarray, int]]] = defaultdict(deque)
 _idle_arenas: deque[np.ndarray] = deque()
 _idle_bytes = 0
 
@@ -29,6 +32,7 @@ class _Lease:
     __array_interface__: dict[str, Any]
     block: tuple[np.ndarray, int]
 
+    @undisturbed  # Python would drop a Ctrl-C that struck here
     def __del__(self) -> None:
         global _idle_bytes
         if _idle is None:  # the interpreter is shutting down
@@ -38,7 +42,7 @@ class _Lease:
             release()
         if size <= IDLE_LIMIT:
             _idle_bytes += size
-            _idle.setdefault(size, deque()).append(self.block)
+            _idle[size] += [self.block]
 
 
 def release() -> None:
@@ -60,6 +64,11 @@ def empty(shape: tuple[int, ...], dtype: DType) -> np.ndarray:
     return np.empty(shape, dtype) if size < SMALLEST_POOLED else _leased(_size_class(size), shape, dtype.str)
 
 
+def zeros(shape: tuple[int, ...], dtype: DType) -> np.ndarray:
+    """Not from the pool: fresh pages cost nothing until they are written."""
+    return _checked(lambda: np.zeros(shape, dtype), shape, dtype)
+
+
 def allocator(shape: tuple[int, ...], dtype: DType) -> Callable[[], np.ndarray]:
     """`empty`, for a shape that is asked for again and again."""
     size = math.prod(shape) * dtype.itemsize
@@ -73,7 +82,7 @@ def _leased(size: int, shape: tuple[int, ...], typestr: str) -> np.ndarray:
     try:
         block = _idle[size].pop()
         _idle_bytes -= size
-    except (KeyError, IndexError):
+    except IndexError:
         block = _allocate(size, shape, np.dtype(typestr))
     lease = _Lease()
     lease.block = block
@@ -108,9 +117,30 @@ def give_back_arena(arena: np.ndarray) -> None:
 
 
 def _allocate(size: int, shape: tuple[int, ...], dtype: DType) -> tuple[np.ndarray, int]:
+    raw = _checked(lambda: np.empty(size + ALIGNMENT, np.uint8), shape, dtype)
+    return raw, -(-raw.ctypes.data // ALIGNMENT) * ALIGNMENT
+
+
+def _checked(make: Callable[[], np.ndarray], shape: tuple[int, ...], dtype: DType) -> np.ndarray:
+    require_room(shape, dtype)
     try:
-        raw = np.empty(size + ALIGNMENT, np.uint8)
+        return headroom.note(make())
     except (MemoryError, ValueError):
         release()
-        raise MXNetError(f"out of memory: an array of shape {shape} and dtype {dtype} needs {size:,} bytes") from None
-    return raw, -(-raw.ctypes.data // ALIGNMENT) * ALIGNMENT
+        raise _too_large(shape, dtype, "the system refused them") from None
+
+
+def require_room(shape: tuple[int, ...], dtype: DType) -> None:
+    """Raise unless there is memory for a new array. Idle blocks make way for it."""
+    size = math.prod(shape) * dtype.itemsize
+    if size > sys.maxsize // 2:
+        raise _too_large(shape, dtype, "no machine has that many")
+    if headroom.lacks(size):
+        release()
+        if lack := headroom.lacks(size):
+            raise _too_large(shape, dtype, lack)
+
+
+def _too_large(shape: tuple[int, ...], dtype: DType, reason: str) -> OutOfMemory:
+    size = math.prod(shape) * dtype.itemsize
+    return OutOfMemory(f"out of memory: an array of shape {shape} and dtype {dtype} needs {size:,} bytes, but {reason}")

@@ -1,13 +1,14 @@
 """How many threads kernels use, and the helpers among them: native threads that never take the GIL."""
 
 import ctypes
-import os
 import sys
 import threading
 from typing import Any
 
 from glueball.backends.cpu.allowance import thread_count
 from glueball.backends.cpu.llvm.team import LINE, Seat, Team
+from glueball.core.forking import in_forked_child
+from glueball.core.interrupts import interrupts_held
 
 
 def _address(function: Any) -> int:
@@ -38,8 +39,9 @@ class Helpers:
 
     def start(self, serve: int) -> None:
         """Start the helpers at the native function `serve`, unless they run. Too few only cost time."""
-        with self._starting:  # or two callers would put two helpers on one seat
-            self._fill_seats(serve)
+        if self._words[Team.HELPERS] < self._words[Team.THREADS] - 1:
+            with interrupts_held(), self._starting:  # or a second caller would put another helper on the same seat
+                self._fill_seats(serve)
 
     def _fill_seats(self, serve: int) -> None:
         words, pointer = self._words, ctypes.c_void_p
@@ -67,6 +69,4 @@ class _Threads:
 
 
 threads = _Threads()
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=threads.after_fork)
+in_forked_child(threads.after_fork)

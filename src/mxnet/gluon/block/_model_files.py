@@ -10,6 +10,7 @@ from collections import OrderedDict
 from collections.abc import Iterator
 from typing import Any
 
+from glueball.core.interrupts import interrupts_held
 from glueball.formats.files import reading, replacing
 from mxnet.base import MXNetError
 
@@ -37,9 +38,10 @@ def _describe(block: Any, positions: Iterator[int]) -> dict[str, Any]:
 
 def save(root: Any, prefix: Any) -> None:
     layout = json.dumps(_describe(root, itertools.count()))
-    root.save_parameters(f"{os.fspath(prefix)}-model.params")
-    with replacing(f"{os.fspath(prefix)}-model.json") as file:
-        file.write(layout.encode())
+    with interrupts_held():  # the two files belong together
+        root.save_parameters(f"{os.fspath(prefix)}-model.params")
+        with replacing(f"{os.fspath(prefix)}-model.json") as file:
+            file.write(layout.encode())
 
 
 def _match(block: Any, parent: dict[str, Any], positions: Iterator[int], path: str) -> list[tuple[Any, Any, list[str]]]:

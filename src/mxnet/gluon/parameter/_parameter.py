@@ -3,14 +3,14 @@
 import numbers
 import warnings
 import weakref
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
 
 from glueball.backends import CPU
-from glueball.runtime.recorder import suspended
+from glueball.runtime.recorder import untracked
 from glueball.runtime.state import state
 from glueball.runtime.tape import mark_variable
 from mxnet import autograd, ndarray, symbol
@@ -54,13 +54,6 @@ def _contexts(ctx: Context | Sequence[Context] | None) -> list[Context]:
 def _place(ctx: Context) -> tuple[bool, int]:
     """Pinned and shared memory count as the CPU of the same id."""
     return ctx.device_type == "gpu", ctx.device_id
-
-
-@contextmanager
-def _untracked() -> Iterator[None]:
-    """Making and writing parameters belongs neither on the tape nor in a graph that is being recorded."""
-    with suspended(), autograd.pause():
-        yield
 
 
 class Parameter:
@@ -204,7 +197,7 @@ class Parameter:
     def _draw(self, init: Any, default_init: Any) -> NDArray:
         from mxnet import initializer
 
-        with _untracked():
+        with untracked():
             values = ndarray.zeros(self._shape, cpu(), self._dtype)
             values = values.as_np_ndarray() if makes_numpy() else values
             if not isinstance(init, (str, initializer.Initializer)):  # Mixed, Load or a function: they go by name
@@ -217,7 +210,7 @@ class Parameter:
 
     def _install(self, values: NDArray, contexts: list[Context], numpy: bool | None = None) -> None:
         """Replace the arrays by copies of `values`."""
-        with _untracked():
+        with untracked():
             values = values.as_nd_ndarray()
             values = values if values.stype == self._stype else values.tostype(self._stype)
             arrays = [values.astype(self._dtype, copy=False).copyto(ctx) for ctx in contexts]
@@ -238,7 +231,7 @@ class Parameter:
             notice(self)
 
     def _attach_gradients(self, arrays: list[NDArray]) -> None:
-        with _untracked():
+        with untracked():
             for array in arrays:
                 if self._grad_req == "null":
                     mark_variable(array, None, "null")
@@ -282,7 +275,7 @@ class Parameter:
     def _reduce(self) -> NDArray:
         """The mean of the contexts' arrays, as a new array on the CPU."""
         arrays = self._check_and_get(self._data, list)
-        with _untracked():
+        with untracked():
             first, *others = (array.copyto(cpu()) for array in arrays)
             if not others or self._stype != "default" or np.dtype(self._dtype).kind != "f":
                 return first
@@ -307,7 +300,7 @@ class Parameter:
         """Write these values to the array on every context."""
         if self._data is None and not self._deferred_init:
             raise AssertionError(f"Parameter {self.name!r} must be initialized before it is given values")
-        with _untracked():
+        with untracked():
             if not isinstance(data, NDArray):
                 data = ndarray.array(data, dtype=self._dtype)
             self.shape = data.shape
@@ -420,7 +413,7 @@ class Parameter:
                 gradient._data.fill(0)
                 gradient._touch()
             else:
-                with _untracked():
+                with untracked():
                     ndarray.sparse.zeros(gradient.stype, gradient.shape, dtype=gradient.dtype).copyto(gradient)
 
     def _new_var(self, name: str) -> symbol.Symbol:
@@ -437,7 +430,7 @@ class Parameter:
     def cast(self, dtype: Any) -> None:
         """Convert the arrays and gradients to `dtype`."""
         if self._data is not None:
-            with _untracked():
+            with untracked():
                 arrays = [array.astype(dtype) for array in self._data]
                 self._grad = self._grad and [gradient.astype(dtype) for gradient in self._grad]
             for array, gradient in zip(arrays, self._grad or ()):
@@ -484,7 +477,7 @@ class Constant(Parameter):
             if isinstance(name, str):
                 raise TypeError(f"Constant {name!r} needs a value")
             name, value = "const", name
-        with _untracked():
+        with untracked():
             self.value = value if isinstance(value, NDArray) else ndarray.array(value)
             if makes_numpy() and self.value.stype == "default":
                 self.value = self.value.as_np_ndarray()
