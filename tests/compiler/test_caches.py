@@ -45,6 +45,13 @@ def train_once(net, x):
     mx.gluon.Trainer(net.collect_params(), "sgd", {"learning_rate": 1.0}).step(1)
 
 
+def update_only(net, x):
+    """Without a training pass, whose moved statistics would have the weights prepared anew anyway."""
+    net[0].weight.grad()[:] = -1
+    updater = mx.optimizer.get_updater(mx.optimizer.Adam(learning_rate=0.1))
+    updater(0, net[0].weight.grad(), net[0].weight.data())
+
+
 def scale_in_place(array):
     array *= 3
 
@@ -56,6 +63,7 @@ WRITES = {
     "through a view": lambda net, x: net[0].weight.data().reshape(-1)[:50].__setitem__(slice(None), 2),
     "out=": lambda net, x: mx.nd.random.uniform(1, 2, out=net[1].running_var.data()),
     "copyto": lambda net, x: mx.nd.ones(8).copyto(net[1].beta.data()),
+    "an optimizer": update_only,
     "training": train_once,
 }
 

@@ -72,6 +72,15 @@ def test_a_column_reduction_finishes_before_its_result_is_broadcast():
     assert "must finish first" in str(glueball.explain(Formula(centered), mx.nd.ones((300, 37))))
 
 
+@pytest.mark.parametrize(("first", "second"), [(0, 1), (1, 0), (1, 2), ((0, 2), (1, 2)), (0, (0, 1))])
+def test_reductions_of_one_value_over_different_axes_stay_apart(first, second):
+    def two_sums(F, x):
+        powers = F.exp(x)
+        return F.concat(powers.sum(axis=first).reshape(-1), powers.sum(axis=second).reshape(-1), dim=0)
+
+    assert kinds_of(two_sums, (12, 12, 12)).count("fused") >= 2
+
+
 def test_fusion_does_not_close_a_cycle_through_a_host_step():
     def around(F, x):
         early = F.tanh(x)
