@@ -166,12 +166,32 @@ class Handmade(mx.operator.CustomOpProp):
 
 def test_an_operator_that_cannot_convert_is_named_and_the_old_file_stays(path):
     path.write_bytes(b"earlier")
-    inner = mx.sym.contrib.foreach(lambda x, _: (mx.sym.linalg.syevd(x, name="inner")[0], []), DATA, [])[0]
+    inner = mx.sym.contrib.foreach(lambda x, _: (mx.sym.Custom(x, op_type="for_onnx", name="inner"), []), DATA, [])[0]
     for net, named in ((mx.sym.Custom(DATA, op_type="for_onnx", name="mine"), r"Custom \(node 'mine'\)"),
-                       (inner, r"_linalg_syevd \(node 'inner'\)")):  # fmt: skip
+                       (inner, r"Custom \(node 'inner'\)")):  # fmt: skip
         with pytest.raises(mx.MXNetError, match=named):
             mx.onnx.export_model(net.exp(), {}, [(2, 3, 3)], onnx_file_path=path)
     assert [one.read_bytes() for one in path.parent.iterdir()] == [b"earlier"]
+
+
+def test_state_is_an_input_and_an_output_but_no_parameter(path):
+    momentum = mx.sym.var("momentum")
+    net = mx.sym.sgd_mom_update(DATA, mx.sym.var("gradient"), momentum, lr=0.5, momentum=0.25, name="step")
+    mx.onnx.export_model(net, {}, [(3,)] * 3, onnx_file_path=path)
+    session, (x, gradient, before) = session_of(path), uniform(3, 3)
+    assert [one.name for one in session.get_outputs()] == ["step", "momentum_updated"]
+    after = 0.25 * before - 0.5 * gradient
+    assert worst_error(run(session, x, gradient, before), [x + after, after]) < 1e-6
+    with pytest.raises(mx.MXNetError, match=r"\(node 'step'\).*changes 'momentum' in place"):
+        mx.onnx.export_model(net, {"momentum": before}, [(3,)] * 2, onnx_file_path=path)
+
+
+def test_batch_norm_in_a_loop_is_no_state(path):
+    norm = mx.gluon.nn.BatchNorm(in_channels=2)
+    norm.initialize()
+    net = mx.sym.contrib.foreach(lambda x, _: (norm(x), []), DATA, [])[0]
+    mx.onnx.export_model(net, norm.collect_params(), [(4, 3, 2)], onnx_file_path=path)
+    assert worst_error(run(session_of(path), x := uniform(4, 3, 2)), [x]) < 1e-4
 
 
 def test_operator_support():

@@ -23,12 +23,9 @@ def usual_dtype(record):
 
 
 def is_supported(record):
-    """Of the norms, those of singular values do not export; nor do random integers from a vast range."""
-    attrs = record.attrs
-    if record.name == "_random_randint":
-        return attrs["high"] - attrs["low"] <= 2**48
-    is_spectral = attrs.get("flag") == 2 or (attrs.get("ord") in (2, -2) and np.size(attrs.get("axis")) == 2)
-    return record.name in SUPPORTED and not (record.name == "_npi_norm" and is_spectral)
+    """Random integers from a vast range do not export."""
+    is_vast = record.name == "_random_randint" and record.attrs["high"] - record.attrs["low"] > 2**48
+    return record.name in SUPPORTED and not is_vast
 
 
 def model_of(record, values, free=()):
@@ -41,12 +38,15 @@ def model_of(record, values, free=()):
     return export.to_model(node.outputs(), inputs, {}, is_numpy(record))
 
 
-def engine_outputs(record, values):
-    return [x.asnumpy() for x in call(dataclasses.replace(record, training=False), to_arrays(values))]
+def engine_outputs(record, values, updated=()):
+    """The outputs, and then what the call has left in the inputs that ONNX gives as `updated`."""
+    outputs = call(dataclasses.replace(record, training=False), arrays := to_arrays(values))
+    return [x.asnumpy() for x in (*outputs, *(arrays[index] for index in updated))]
 
 
 def assert_matches(record, model, session, values, dtype):
-    got, wanted = run(session, *values), engine_outputs(record, values)
+    updated = [int(one.name[1:-8]) for one in session.get_outputs() if one.name.endswith("_updated")]
+    got, wanted = run(session, *values), engine_outputs(record, values, updated)
     assert [(x.shape, x.dtype) for x in got] == [(x.shape, x.dtype) for x in wanted]
     if any(node.op_type == "RandomUniform" for node in model.graph.node):
         return  # the draws are not the engine's; their distributions have tests of their own

@@ -61,11 +61,11 @@ class OnnxRuntime:
     def _runs(self, node: Node, types: Sequence[Type]) -> bool:
         """Only a session tells whether there is a kernel: Conv is valid ONNX in float64, for one, and has none."""
         inputs = {f"input{position}": one for position, one in enumerate(types)}
+        heads = node.with_inputs([Entry(Node(None, name)) for name in inputs]).outputs()
         try:
-            self._session(node.with_inputs([Entry(Node(None, name)) for name in inputs]).outputs(), inputs, threads=1)
+            return len(self._session(heads, inputs, threads=1).get_outputs()) == len(heads)  # more would be updates
         except MXNetError:
             return False
-        return True
 
     def compile(
         self, subgraph: Any, shapes: Mapping[str, tuple[int, ...]], dtypes: Mapping[str, DType]

@@ -145,7 +145,7 @@ def convert(source: Checkpoint, path: str, suffix: str, arguments: argparse.Name
         batches.append({name: np.concatenate([x, x[:1], x[::-1]]) if x.ndim else x for name, x in values.items()})
     for batch in batches:
         want = _in_onnx_runtime(source.files[0], batch) if from_onnx else feeding.Runner(source, batch)()
-        got = feeding.Runner(result, batch)() if result else _in_onnx_runtime(path, batch)
+        got = feeding.Runner(result, batch)() if result else _in_onnx_runtime(path, batch)[: len(want)]
         shapes = ", ".join(f"{name} {x.shape}" for name, x in batch.items())
         peer = " against ONNX Runtime" if from_onnx else " in ONNX Runtime" if to_onnx else ""
         checks.append(_same_outputs(f"the outputs{peer}, for {shapes}", got, want, arguments.tolerance))

@@ -1,5 +1,6 @@
 """How each distribution is drawn, for all the operators that offer it. Parameters broadcast against `shape`."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -28,16 +29,17 @@ def checked(parameter: Tensor, holds: Tensor, rule: str) -> Tensor:
     return p.where(guard(holds, rule), parameter, 0)
 
 
+def drawn_by_numpy(key: np.ndarray, *parameters: np.ndarray, draw: Callable[..., Any], shape: Shape) -> Any:
+    try:
+        return draw(np.random.default_rng(int(key) % 2**64), *parameters, shape)
+    except (ValueError, OverflowError) as error:
+        raise InvalidValue(f"the distribution's parameters are out of range: {error}") from None
+
+
 def on_host(draw: Callable[..., Any], shape: Shape, dtype: DType, *parameters: Tensor) -> Tensor:
     """`draw(generator, *parameters, size)`, with a NumPy generator that this call's key seeds. It has no gradient."""
-
-    def run(key: np.ndarray, *values: np.ndarray) -> Any:
-        try:
-            return draw(np.random.default_rng(int(key) % 2**64), *values, shape)
-        except (ValueError, OverflowError) as error:
-            raise InvalidValue(f"the distribution's parameters are out of range: {error}") from None
-
-    return p.host_call(run, [context.random_key(), *parameters], [(shape, dtype)])[0]
+    function = functools.partial(drawn_by_numpy, draw=draw, shape=shape)
+    return p.host_call(function, [context.random_key(), *parameters], [(shape, dtype)])[0]
 
 
 def open_unit_interval(shape: Shape, dtype: DType) -> Tensor:

@@ -15,7 +15,10 @@ from glueball.formats.files import Path
 from glueball.formats.onnx.export import (
     arithmetic,
     detection,
+    distributions,
+    factorizations,
     host_steps,
+    images,
     layers,
     linalg,
     movement,
@@ -42,6 +45,7 @@ Parameters = Mapping[str, np.ndarray]
 def to_model(heads: Sequence[Entry], inputs: Mapping[str, Type], parameters: Parameters, np_shape: bool = False) -> Any:
     """The `onnx.ModelProto` that predicts as the graph does. It takes `inputs`, and gives `heads`, in their order.
 
+    After those come the new values of the inputs that an operator changes in place.
     Every variable but the labels of loss heads must be among `inputs` or `parameters`. An `MXNetError` names the
     operator and the node that cannot be converted.
     """
@@ -72,7 +76,7 @@ def _translate(
         raise MXNetError(f"these variables are neither inputs nor parameters: {', '.join(lacking)}")
     types = {name: Type(tuple(shape), np.dtype(dtype)) for name, (shape, dtype) in inputs.items()}
     types |= {name: Type(parameters[name].shape, parameters[name].dtype) for name in stored}
-    traced = trace_graph(prediction(heads), types, Mode(training=False, np_shape=np_shape))
+    traced = trace_graph(prediction(heads), types, stored, Mode(training=False, np_shape=np_shape))
 
     emitter = Emitter()
     names = {emitter.add_input(traced.variables[name], name): name for name in inputs}
@@ -82,10 +86,10 @@ def _translate(
     if traced.key is not None:
         [emitter.values[traced.key]] = emitter.emit([sampling.fresh_key()])
     emitter.survey(traced.intermediates)
-    emitter.add_outputs(traced.outputs)
+    emitter.add_outputs([*traced.outputs, *traced.updates.values()])
     taken = set(names.values())
-    for (value, _), head in zip(emitter.block.outputs, heads):
-        name = _output_name(head)
+    output_names = [*map(_output_name, heads), *(f"{name}_updated" for name in traced.updates)]
+    for (value, _), name in zip(emitter.block.outputs, output_names):
         while name in taken:
             name += "_output"
         names[value] = name

@@ -3,9 +3,9 @@
 from typing import Any
 
 from glueball.core import primitives as p
-from glueball.core.dtypes import float64
+from glueball.core.dtypes import DType, float64
 from glueball.core.extents import Shape
-from glueball.core.primitives.linalg import SINGULAR, triangle
+from glueball.core.primitives.linalg import SINGULAR, diagonal_offsets, triangle
 from glueball.core.primitives.loop import scan
 from glueball.core.tensor import Tensor
 from glueball.formats.onnx.export.native import PRIMITIVE_RULES
@@ -16,8 +16,12 @@ rule = PRIMITIVE_RULES.add
 Tensors = list[Tensor]
 
 
-def _line(matrix: Tensor, index: Tensor, axis: int) -> Tensor:
+def line(matrix: Tensor, index: Tensor, axis: int) -> Tensor:
     return p.take(matrix, p.reshape(index, (1,)), axis)
+
+
+def identity(shape: Shape, dtype: DType) -> Tensor:
+    return p.broadcast_to(p.cast(p.equal(diagonal_offsets(shape), 0), dtype), shape)
 
 
 def _eliminated(matrix: Tensor) -> tuple[Tensor, Tensor]:
@@ -26,13 +30,13 @@ def _eliminated(matrix: Tensor) -> tuple[Tensor, Tensor]:
     def step(carries: Tensors, items: Tensors, _: Any) -> tuple[Tensors, Tensors]:
         [current], [turn] = carries, items
         rows = p.positions(current.shape, -2)
-        best = p.argmax(p.where(rows >= turn, p.absolute(_line(current, turn, -1)), -1), -2, keepdims=True)
+        best = p.argmax(p.where(rows >= turn, p.absolute(line(current, turn, -1)), -1), -2, keepdims=True)
         best = p.minimum(best, current.shape[-2] - 1)
         current = p.gather(current, p.where(p.equal(rows, turn), best, p.where(p.equal(rows, best), turn, rows)), -2)
-        row = _line(current, turn, -2)
-        pivot = _line(row, turn, -1)
+        row = line(current, turn, -2)
+        pivot = line(row, turn, -1)
         row = row / p.where(p.equal(pivot, 0), 1, pivot)
-        following = p.where(p.equal(rows, turn), row, current - _line(current, turn, -1) * row)
+        following = p.where(p.equal(rows, turn), row, current - line(current, turn, -1) * row)
         return [following], [p.squeeze(p.where(p.equal(best, turn), pivot, -pivot), (-2, -1))]
 
     [result], [pivots] = scan(step, [p.cast(matrix, float64)], [p.iota(matrix.shape[-2])])
@@ -59,7 +63,7 @@ def _triangular_solve(out: Tensor, a: Tensor, b: Tensor, lower: bool) -> Tensor:
 
 @rule("inverse")
 def _inverse(out: Tensor, a: Tensor) -> Tensor:
-    return _solution(a, p.cast(p.equal(p.positions(out.shape, -2), p.positions(out.shape, -1)), a.dtype), out.shape)
+    return _solution(a, identity(out.shape, a.dtype), out.shape)
 
 
 @rule("determinant")
@@ -77,8 +81,8 @@ def _signed_log_determinant(out: Tensor, a: Tensor) -> Tensors:
 def _cholesky(out: Tensor, a: Tensor) -> Tensor:
     def step(carries: Tensors, items: Tensors, _: Any) -> tuple[Tensors, Tensors]:
         [rest], [turn] = carries, items
-        column = _line(rest, turn, -1)
-        pivot = _line(column, turn, -2)
+        column = line(rest, turn, -1)
+        pivot = line(column, turn, -2)
         is_wanted = (p.positions(rest.shape, -2) >= turn) & guard(pivot > 0, "a matrix is not positive definite")
         column = p.where(is_wanted, column / p.sqrt(pivot), 0)
         return [rest - column * p.swap_axes(column, -1, -2)], [p.squeeze(column, -1)]

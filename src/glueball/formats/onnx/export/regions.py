@@ -1,5 +1,6 @@
 """Pooling regions of interest."""
 
+import functools
 import math
 from typing import Any
 
@@ -11,13 +12,10 @@ from glueball.core.extents import Dim, Extent, size_of
 from glueball.core.primitives.loop import scan
 from glueball.core.primitives.scan import cumsum
 from glueball.core.tensor import Tensor
-from glueball.formats.onnx.export.native import (
-    OPERATOR_RULES,
-    native,
-    vector,
-)
+from glueball.formats.onnx.export.native import OPERATOR_RULES, native, vector
 from glueball.ops.contrib.box_geometry import column, pack, unpack
 from glueball.ops.contrib.roi_pooling import bin_groups
+from glueball.ops.tensor.unary import round_half_away
 
 
 def _only_where(chosen: Tensor, pooled: Tensor, out: Tensor) -> Tensor:
@@ -55,11 +53,6 @@ def _roi_align(at: Any, outputs: list[Tensor], data: Tensor, rois: Tensor) -> Te
     return _only_where(images >= 0, pooled, out)
 
 
-def _rounded(x: Tensor) -> Tensor:
-    """Halves go away from zero."""
-    return p.trunc(x) + p.trunc((x - p.trunc(x)) * 2)
-
-
 def _bin_bounds(index: Tensor, step: Tensor, start: Any, offset: Any, extent: Extent) -> list[Tensor]:
     """Where the bins begin and end, widened to whole pixels and then moved by `offset`."""
     edges = p.floor(index * step + start), p.ceil((index + 1) * step + start)
@@ -83,7 +76,7 @@ def _roi_pooling(at: Any, outputs: list[Tensor], data: Tensor, rois: Tensor) -> 
         return p.swap_axes(p.reduce_max(candidates, -1), -1, -2), high > low
 
     def pooled(_: Any, items: list[Tensor], constants: list[Tensor]) -> tuple[tuple[()], list[Tensor]]:
-        left, top, right, bottom = unpack(_rounded(items[1] * at.spatial_scale))
+        left, top, right, bottom = unpack(round_half_away(items[1] * at.spatial_scale))
         x, has_columns = pooled_along(p.take(constants[0], items[0], 0), 1, left, right)
         x, has_rows = pooled_along(x, 0, top, bottom)
         return (), [p.where(has_rows & p.transpose(has_columns, (1, 0)), x, 0)]
@@ -99,7 +92,7 @@ def _position_sensitive_pooling(at: Any, outputs: list[Tensor], data: Tensor, ro
     """Each bin's sum comes from four corners of a table of running sums."""
     rois, [out], bins, groups = p.widen(rois), outputs, at.pooled_size, at.group_size or at.pooled_size
     image, *corners = (p.reshape(column(rois, index), (rois.shape[0], 1, 1, 1)) for index in range(5))
-    left, top, right, bottom = map(_rounded, corners)
+    left, top, right, bottom = map(round_half_away, corners)
 
     def bounds(first: Tensor, last: Tensor, axis: int) -> list[Tensor]:
         start, index = first * at.spatial_scale, p.cast(p.positions(out.shape, axis), rois.dtype)
@@ -117,3 +110,42 @@ def _position_sensitive_pooling(at: Any, outputs: list[Tensor], data: Tensor, ro
     area = p.cast(p.maximum((y1 - y0) * (x1 - x0), 1), float64)
     means = ((total(y1, x1) - total(y0, x1)) - (total(y1, x0) - total(y0, x0))) / area
     return _only_where(column(rois, 0) > -1, means, out)
+
+
+def _neighbours(place: Tensor, extent: Extent) -> list[tuple[Tensor, Tensor]]:
+    """The two pixels around each place on one axis, with their weights. The border reaches one pixel outwards."""
+    inside, place = p.cast((place >= -1) & (place <= extent), place.dtype), p.clip(place, 0, extent - 1)
+    low, share = p.cast(place, int64), place - p.floor(place)
+    return [(low, (1 - share) * inside), (p.minimum(low + 1, extent - 1), share * inside)]
+
+
+@OPERATOR_RULES.add("_contrib_RROIAlign")
+def _rotated_roi_align(at: Any, outputs: list[Tensor], data: Tensor, rois: Tensor) -> Tensor:
+    """A loop over the regions, since each has its own number of samples."""
+    height, width = data.shape[2:]
+
+    def offsets(side: Tensor, bins: int) -> Tensor:
+        """(bins, samples): from the region's centre, along one of its sides."""
+        side = p.maximum(side * at.spatial_scale, 1)
+        count = p.constant(at.sampling_ratio, side.dtype) if at.sampling_ratio > 0 else p.ceil(side / bins)
+        bounds = [p.constant(0.5, side.dtype), count, p.constant(1, side.dtype)]
+        shares = native("Range", bounds, ((Dim.named(),), side.dtype)) / count
+        return (p.cast(p.expand_dims(p.iota(bins), 1), side.dtype) + shares) * side / bins - side / 2
+
+    def pooled(_: Any, items: list[Tensor], constants: list[Tensor]) -> tuple[tuple[()], list[Tensor]]:
+        image, center_x, center_y, *sides, degrees = (column(items[0], index) for index in range(6))
+        down, across = map(offsets, sides[::-1], at.pooled_size)
+        down = p.reshape(down, (*down.shape, 1, 1))
+        cos, sin = p.cos(degrees * (math.pi / 180)), p.sin(degrees * (math.pi / 180))
+        y = down * cos - across * sin + center_y * at.spatial_scale
+        x = across * cos + down * sin + center_x * at.spatial_scale
+        maps = p.reshape(p.take(constants[0], p.maximum(image, 0), 0), (data.shape[1], height * width))
+        taps = (
+            p.take(maps, row * width + pixel, 1) * row_weight * weight
+            for row, row_weight in _neighbours(y, height)
+            for pixel, weight in _neighbours(x, width)
+        )
+        return (), [p.mean(functools.reduce(p.add, taps), (2, 4))]
+
+    _, [result] = scan(pooled, (), [p.widen(rois)], [p.widen(data)])
+    return _only_where(column(rois, 0) > -1, result, outputs[0])

@@ -1,4 +1,4 @@
-"""Resizing images and feature maps."""
+"""Resizing feature maps."""
 
 from fractions import Fraction
 from typing import Any
@@ -6,14 +6,12 @@ from typing import Any
 import numpy as np
 
 from glueball.core import primitives as p
-from glueball.core.dtypes import float32, float64, is_float
-from glueball.core.extents import Extent, Shape, size_of
+from glueball.core.dtypes import float32
+from glueball.core.extents import Extent, Shape
 from glueball.core.tensor import Tensor
 from glueball.formats.onnx.export.native import (
     FREE_AXIS_RULES,
     LAYER_RULES,
-    OPERATOR_RULES,
-    NoConversion,
     native,
     vector,
 )
@@ -22,7 +20,7 @@ from glueball.ops.contrib.resampling import new_extent
 _EXACT_DENOMINATOR = 64  # scales with few binary digits, whose products float32 does not round
 
 
-def _resized(x: Tensor, space: Shape, mode: str, coordinates: str) -> Tensor:
+def resized(x: Tensor, space: Shape, mode: str, coordinates: str) -> Tensor:
     """Of (batch, channels, height, width)."""
     shape = (*x.shape[:2], *space)
     return native(
@@ -44,7 +42,7 @@ def _upsampling(at: Any, outputs: list[Tensor], x: Tensor, *more: Tensor) -> Ten
 
 def _bilinear(at: Any, x: Tensor, space: Shape) -> Tensor:
     return p.cast(
-        _resized(p.widen(x), space, "linear", "align_corners" if at.align_corners else "pytorch_half_pixel"),
+        resized(p.widen(x), space, "linear", "align_corners" if at.align_corners else "pytorch_half_pixel"),
         x.dtype,
     )
 
@@ -77,18 +75,3 @@ def _adaptive_pooling(at: Any, x: Tensor) -> Tensor:
 
     down, across = map(weights, x.shape[2:], (at.output_size * 2 or (1, 1))[:2])
     return p.matmul(down, p.matmul(x, p.transpose(across, (1, 0))))
-
-
-@OPERATOR_RULES.add("_image_resize", "_cvimresize")
-def _image_resize(at: Any, outputs: list[Tensor], image: Tensor) -> Tensor:
-    shape = outputs[0].shape
-    if at.interp == 0:
-        for axis in (-3, -2):
-            step = 1 / (p.constant(shape[axis], float64) / image.shape[axis])  # rounded as in OpenCV
-            image = p.take(image, p.cast(p.iota(shape[axis]), float64) * step, axis)
-        return image
-    if at.interp > 2 or not is_float(image.dtype):
-        raise NoConversion("ONNX resizes as OpenCV does only with interp 0 or, for floating-point images, 1 and 2")
-    maps = p.move_axis(p.reshape(p.widen(image), (size_of(shape[:-3]), *image.shape[-3:])), -1, 1)
-    resized = _resized(maps, shape[-3:-1], "linear" if at.interp == 1 else "cubic", "half_pixel")
-    return p.cast(p.reshape(p.move_axis(resized, 1, -1), shape), image.dtype)

@@ -1,7 +1,7 @@
 """From the operator graph to tensors, with symbolic extents and with ONNX's own operators where they fit."""
 
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from glueball.core import primitives as p
@@ -16,12 +16,15 @@ from glueball.graph.node import Entry, Node, post_order
 from glueball.graph.roles import LOSS_HEADS
 from glueball.ops.context import Mode, Trace, tracing
 
+_KEEPS_NO_STATE = "it changes {!r} in place, and an ONNX model keeps no state; make that an input, not a parameter"
+
 
 class Traced(NamedTuple):
     variables: dict[str, Tensor]
     outputs: list[Tensor]
     intermediates: list[Tensor]  # every node's outputs, some of which are needed only for their extents
     key: Tensor | None  # of the random numbers
+    updates: dict[str, Tensor]  # the new values of the variables that operators change in place
 
 
 def refusal(origin: Origin | None, cause: Exception) -> MXNetError:
@@ -33,9 +36,9 @@ def refusal(origin: Origin | None, cause: Exception) -> MXNetError:
     return MXNetError(f"{title} cannot be exported to ONNX: {reason}")
 
 
-def trace_graph(heads: Sequence[Entry], types: Mapping[str, Type], mode: Mode) -> Traced:
+def trace_graph(heads: Sequence[Entry], types: Mapping[str, Type], stored: Collection[str], mode: Mode) -> Traced:
     """Trace a `prediction`, again and again while the operators tell more about its unknown extents."""
-    tracer = _Tracer(heads, types, mode)
+    tracer = _Tracer(heads, types, stored, mode)
     while True:
         with learning() as facts:
             equations = open_equations()
@@ -51,12 +54,14 @@ def trace_graph(heads: Sequence[Entry], types: Mapping[str, Type], mode: Mode) -
 
 
 class _Tracer:
-    def __init__(self, heads: Sequence[Entry], types: Mapping[str, Type], mode: Mode) -> None:
+    def __init__(self, heads: Sequence[Entry], types: Mapping[str, Type], stored: Collection[str], mode: Mode) -> None:
+        self.stored = set(stored)  # the variables that are parameters
         self.heads, self.nodes, self.types, self.mode = heads, post_order(heads), types, mode
         self.free = {extent for shape, _ in types.values() for extent in shape if isinstance(extent, Dim)}
         self.open: dict[Dim, Origin] = {}  # extents that an attribute leaves to consumers, such as a state's batch
         self.solved: dict[Dim, Extent] = {}
         self.completed = self._completed_ranks()
+        self.updates: dict[Node, Tensor] = {}
 
     def _completed_ranks(self) -> dict[Node, Node]:
         """For each node like `zeros(())`, a twin with the shape that its consumers give it."""
@@ -95,7 +100,7 @@ class _Tracer:
             for name, (shape, dtype) in self.types.items()
         }
         trace, values = Trace(self.mode), dict[Node, list[Tensor]]()
-        trace.translate = _translated
+        trace.translate, self.updates = _translated, {}
         for node in self.nodes:
             if node.operator is None:
                 values[node] = [variables[node.name]]
@@ -103,11 +108,13 @@ class _Tracer:
             origin = Origin(node.operator.name, node.name)
             try:
                 with attributed_to(origin):
-                    values[node] = self._outputs(node, [values[x][index] for x, index in node.inputs], trace, origin)
+                    inputs = [self.updates.get(x, values[x][index]) for x, index in node.inputs]
+                    values[node] = self._outputs(node, inputs, trace, origin)
             except (NoConversion, UnknownExtent) as cause:
                 raise refusal(origin, cause) from None
         outputs = [values[node][index] for node, index in self.heads]
-        return Traced(variables, outputs, list(itertools.chain(*values.values())), trace.key)
+        updates = {node.name: value for node, value in self.updates.items()}
+        return Traced(variables, outputs, list(itertools.chain(*values.values())), trace.key, updates)
 
     def _outputs(self, node: Node, inputs: list[Tensor], trace: Trace, origin: Origin) -> list[Tensor]:
         operator, attributes, asked = node.operator, self.completed.get(node, node).parsed, itertools.count()
@@ -124,11 +131,16 @@ class _Tracer:
         if operator.name in LOSS_HEADS and operator.sizes:
             inputs = [*inputs, p.full(operator.sizes(attributes, inputs[0].shape, None)["label"], 0, inputs[0].dtype)]
         try:
-            outputs = operator.trace(trace, inputs, attributes, node.name).outputs
+            outputs, changes = operator.trace(trace, inputs, attributes, node.name)
         except UnknownExtent:
             if operator.name not in FREE_AXIS_RULES:
                 raise
             return [FREE_AXIS_RULES[operator.name](attributes, *inputs)]
+        for position, value in changes.items() if operator.mutates_in == "forward" else ():
+            if (target := node.inputs[position].node).operator is None:
+                if target.name in self.stored:
+                    raise NoConversion(_KEEPS_NO_STATE.format(target.name))
+                self.updates[target] = value
         translated = _translated(trace, node, inputs, outputs)
         return _remeasured(outputs, inputs) if translated is outputs and not operator.same_shape else translated
 
@@ -141,8 +153,6 @@ def _translated(trace: Trace, node: Node, inputs: list[Tensor], outputs: list[Te
     is_layer = floats in ({float32}, {float16}) and inputs[0].dtype in floats
     rule = OPERATOR_RULES.get(operator.name) or (LAYER_RULES.get(operator.name) if is_layer else None)
     try:
-        if operator.mutates_in == "forward" and operator.mutated_inputs(node.parsed):
-            raise NoConversion("it changes its inputs in place, and an ONNX model keeps no state")
         with tracing(trace), attributed_to(origin):
             direct = rule(node.parsed, outputs, *inputs) if rule else None
     except (NoConversion, UnknownExtent) as cause:
