@@ -60,7 +60,7 @@ class KernelLaunch(Launch):
 
 @dataclass(eq=False, slots=True)
 class LibraryLaunch(Launch):
-    """Writes the result and then its scratch memory. With a residual, the result already holds it."""
+    """Writes the results that are read, and then its scratch memory. With a residual, the result already holds it."""
 
     node: Tensor
 

@@ -28,7 +28,7 @@ def step_for(cluster: Cluster, storage: Storage, inlined: Collection[Tensor], ta
     if node.primitive in _GENERATED and not (adds_in_memory and node.dtype in (boolean, float16)):
         return Step("fused", members, _GENERATED[node.primitive](node, storage))
     if target.has_library_call(node):
-        return Step("library", members, _library_call(node, storage, target))
+        return Step("library", members, _library_call(node, members[1:] or members, storage, target))
     reads, writes = (list(map(storage.view, tensors)) for tensors in (node.inputs, members[1:] or members))
     return Step("host", members, [HostLaunch(reads, writes, node.origin, node, members)])
 
@@ -93,9 +93,9 @@ _GENERATED: dict[Primitive, Callable[[Tensor, Storage], list[Launch]]] = {
 }
 
 
-def _library_call(node: Tensor, storage: Storage, target: Target) -> list[Launch]:
+def _library_call(node: Tensor, results: Sequence[Tensor], storage: Storage, target: Target) -> list[Launch]:
     reads = list(map(storage.view, node.inputs))
     launches = [_copy_into(node, storage, reads.pop())] if epilogue_of(node).residual else []
     size = target.scratch_bytes(node, [view.strides for view in reads])
     scratch = View(Buffer(size), uint8, (size,), (1,))
-    return [*launches, LibraryLaunch(reads, [storage.view(node), scratch], node.origin, node)]
+    return [*launches, LibraryLaunch(reads, [*map(storage.view, results), scratch], node.origin, node)]

@@ -8,11 +8,12 @@ from glueball.core.dtypes import float32, int8, int32
 from glueball.core.errors import require
 from glueball.core.extents import Shape, agree_shapes, size_of
 from glueball.core.primitives.convolution import byte_convolution
+from glueball.core.primitives.rounding import rounded
 from glueball.core.tensor import Tensor
 from glueball.ops.attributes import Ints
 from glueball.ops.nn import convolution, dense
 from glueball.ops.nn.convolution import Layout, Tuning, add_channel_bias, channels_first, in_layout, window_of
-from glueball.ops.quantized.ranges import WITH_RANGE, Quantized, given, rounded
+from glueball.ops.quantized.ranges import WITH_RANGE, Quantized, given
 from glueball.ops.record import operator
 
 

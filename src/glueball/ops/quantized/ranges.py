@@ -8,9 +8,10 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from glueball.core import primitives as p
-from glueball.core.dtypes import DType, float32, float64, int8, int32, uint8
+from glueball.core.dtypes import DType, float32, int8, int32, uint8
 from glueball.core.errors import require
 from glueball.core.extents import Shape, agree
+from glueball.core.primitives.rounding import rounded
 from glueball.core.tensor import Tensor
 from glueball.ops.nn.checks import real
 from glueball.ops.record import operator
@@ -62,14 +63,6 @@ def calibrated(low: float | None, high: float | None) -> Range | None:
 def range_of(x: Tensor) -> Range:
     require(x.size != 0, "an empty array has no range")
     return _number(p.reduce_min(x, range(x.ndim))), _number(p.reduce_max(x, range(x.ndim)))
-
-
-def rounded(x: Tensor, dtype: DType) -> Tensor:
-    """The nearest integers, kept within a range that is symmetric if the dtype is signed. NaN gives the lowest."""
-    x, largest = p.cast(x, float64) if dtype == int32 else x, int(np.iinfo(dtype).max)
-    lowest = 0 if dtype == uint8 else -largest
-    x = p.where(x > lowest, x, lowest)
-    return p.cast(p.rint(p.where(x < largest, x, largest)), dtype)
 
 
 def quantized(x: Tensor, low: Tensor, high: Tensor, dtype: DType) -> Quantized:

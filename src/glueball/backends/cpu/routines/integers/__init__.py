@@ -1,8 +1,10 @@
 """Convolutions of bytes, which the quantized operators write as float64 convolutions between casts."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from glueball.backends.cpu.routines.integers import product, winograd
+from glueball.backends.cpu.routines.integers.ending import Epilogue
+from glueball.backends.cpu.routines.integers.layers import Layer, layers_of, scale_and_bias
 from glueball.backends.cpu.routines.integers.product_code import PANEL
 from glueball.backends.cpu.routines.integers.winograd_code import CENTRE
 from glueball.compiler.split import fixed_tensors
@@ -21,40 +23,57 @@ def assign_byte_products(graph: Graph, stable: Sequence[int]) -> Graph:
     if not any(map(is_byte_convolution, graph.nodes)):
         return graph
     graph = skip_unread_places(graph)
-    fixed = fixed_tensors(graph, stable)
+    fixed, layers = fixed_tensors(graph, stable), layers_of(graph)
+    new = {tensor: tensor for tensor in graph.inputs}
 
-    def rule(node: Tensor, inputs: list[Tensor]) -> Tensor | None:
-        if not is_byte_convolution(node):
-            return None
-        x, weight = (factor.inputs[0] for factor in inputs[0].inputs)
-        return _grouped(x, weight, node.inputs[0].inputs[1] in fixed, **inputs[0].params)
+    def rule(node: Tensor, inputs: list[Tensor]) -> Tensor:
+        if (layer := layers.get(node)) is not None:
+            [convolution] = layer.sums.inputs
+            x, weight = (factor.inputs[0] for factor in convolution.inputs)
+            results = _grouped(new[x], new[weight], weight in fixed, _epilogue(layer, new), **convolution.params)
+            new[node] = results[0]
+            if layer.as_bytes is not None:
+                new[layer.as_bytes] = results[1]
+        return new.setdefault(node, node.with_inputs(inputs))
 
     return graph.rewrite(rule)
 
 
-def _grouped(x: Tensor, weight: Tensor, is_fixed: bool, window: Window, groups: int) -> Tensor:
+def _epilogue(layer: Layer, new: Mapping[Tensor, Tensor]) -> Epilogue:
+    if not layer.is_float:
+        return Epilogue()
+    both = scale_and_bias([(primitive, new[operand]) for primitive, operand in layer.terms], layer.sums.shape[1])
+    residual = None if layer.residual is None else new[layer.residual]
+    byte_dtype = None if layer.as_bytes is None else layer.as_bytes.dtype
+    return Epilogue(None, both, residual, layer.relu, byte_dtype, layer.multiplier)
+
+
+def _grouped(
+    x: Tensor, weight: Tensor, is_fixed: bool, epilogue: Epilogue, window: Window, groups: int
+) -> list[Tensor]:
+    """Several groups have an empty epilogue."""
     if groups == 1:
-        return _convolution(x, weight, is_fixed, window)
+        return _convolution(x, weight, is_fixed, epilogue, window)
     filters, channels = weight.shape[0] // groups, weight.shape[1]
     if filters < PANEL and size_of(weight.shape[1:]) <= EXACT_FLOAT32_DEPTH:  # they would leave panels mostly empty
-        return p.cast(p.convolution(p.cast(x, float32), p.cast(weight, float32), window, groups), int32)
+        return [p.cast(p.convolution(p.cast(x, float32), p.cast(weight, float32), window, groups), int32)]
     shares = [p.slice_axis(x, 1, group * channels, channels) for group in range(groups)]
     weights = [p.slice_axis(weight, 0, group * filters, filters) for group in range(groups)]
-    return p.concatenate([_convolution(share, own, is_fixed, window) for share, own in zip(shares, weights)], 1)
+    parts = [_convolution(share, own, is_fixed, epilogue, window)[0] for share, own in zip(shares, weights)]
+    return [p.concatenate(parts, 1)]
 
 
-def _convolution(x: Tensor, weight: Tensor, is_fixed: bool, window: Window) -> Tensor:
+def _convolution(x: Tensor, weight: Tensor, is_fixed: bool, epilogue: Epilogue, window: Window) -> list[Tensor]:
     """The routines read unsigned data and whole panels of filters. Each shift of the data is taken off the sums."""
     filters, places = weight.shape[0], window.places(x.shape[2:])
     zero = 128 if x.dtype == int8 else 0
     unsigned = p.cast(x, uint8) + zero if zero else x
     in_panels = p.pad(weight, [(0, -filters % PANEL), *[(0, 0)] * (weight.ndim - 1)])
-    if is_fixed and (tile := winograd.tile_for(x.shape, in_panels.shape, window)):
-        sums, shift = winograd.convolution(unsigned, in_panels, window, zero, tile), zero - CENTRE
+    tile = winograd.tile_for(x.shape, in_panels.shape, window) if is_fixed else None
+    if shift := (CENTRE if tile else 0) - zero:
+        epilogue = epilogue._replace(shifts=p.reduce_sum(p.cast(weight, int32), range(1, weight.ndim)) * shift)
+    if tile:
+        results = winograd.convolution(unsigned, in_panels, window, zero, tile, epilogue)
     else:
-        sums, shift = product.convolution(unsigned, in_panels, window, zero), zero
-    sums = p.strided_slice(sums, (0,) * x.ndim, (x.shape[0], filters, *places), (1,) * x.ndim)
-    if not shift:
-        return sums
-    excess = p.reduce_sum(p.cast(weight, int32), range(1, weight.ndim)) * shift
-    return sums - p.reshape(excess, (filters, *[1] * len(places)))
+        results = product.convolution(unsigned, in_panels, window, zero, epilogue)
+    return [p.strided_slice(one, (0,) * x.ndim, (x.shape[0], filters, *places), (1,) * x.ndim) for one in results]

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from glueball.backends.cpu.llvm import jit
 from glueball.backends.cpu.native import NativeCall
 from glueball.backends.cpu.routines.integers import product_code
+from glueball.backends.cpu.routines.integers.ending import FACTORS, Ending, Epilogue, IntegerRoutine, ending_of
 from glueball.backends.cpu.routines.integers.product_code import (
     HEIGHTS,
     LONGEST_CHUNK,
@@ -15,27 +16,18 @@ from glueball.backends.cpu.routines.integers.product_code import (
     UNROLLED,
     Job,
 )
-from glueball.backends.cpu.routines.routine import Routine, native_call
+from glueball.backends.cpu.routines.routine import native_call
 from glueball.backends.cpu.routines.tables import Axes, Table, address, merged, parts_of, rounded_up
-from glueball.backends.cpu.routines.writer import compiled
+from glueball.backends.cpu.routines.writer import FLOAT, compiled
 from glueball.compiler.plan import LibraryLaunch, View
-from glueball.compiler.strides import Order, Strides, channels_last, dense_strides, row_major
 from glueball.core import primitives as p
 from glueball.core.dtypes import int32, int64
 from glueball.core.extents import size_of
 from glueball.core.primitives.convolution import Window
-from glueball.core.tensor import Primitive, Tensor, Type
+from glueball.core.tensor import Tensor
 
 # x86 adds two products of bytes in 16 bits. That is exact for weights up to this size; larger ones are split in two.
 LARGEST_WEIGHT = 64
-
-
-def step_of(name: str) -> Primitive:
-    """A primitive that only a routine runs. It is told its result's type."""
-    return Primitive(name, lambda *inputs, result, **params: result, None)
-
-
-_CONVOLUTION = step_of("int8_convolution")
 
 
 def has_avx2() -> bool:
@@ -47,10 +39,10 @@ def _run_length(channels: int, window: Window) -> int:
     return channels * (window.kernel[-1] if window.dilation[-1] == 1 else 1)
 
 
-def convolution(x: Tensor, weight: Tensor, window: Window, zero: int) -> Tensor:
-    """The sums for unsigned data that is padded with `zero`."""
+def convolution(x: Tensor, weight: Tensor, window: Window, zero: int, epilogue: Epilogue) -> list[Tensor]:
+    """The results for unsigned data that is padded with `zero`."""
     (filters, channels), run = weight.shape[:2], _run_length(x.shape[1], window)
-    result = Type((x.shape[0], filters, *window.places(x.shape[2:])), int32)
+    shape = (x.shape[0], filters, *window.places(x.shape[2:]))
     # The last step of a run may read on into the next places, with weights of 0.
     after = (*window.after[:-1], window.after[-1] + parts_of(-run % QUAD, channels))
     x = p.pad(x, [(0, 0), (0, 0), *zip(window.before, after)], zero)
@@ -59,7 +51,7 @@ def convolution(x: Tensor, weight: Tensor, window: Window, zero: int) -> Tensor:
     is_large = p.reduce_max(p.absolute(p.cast(weight, int32)), range(weight.ndim)) > LARGEST_WEIGHT
     second = p.where(is_large, p.shift_right(whole, 1), 0)
     panels, passes = p.concatenate([whole - second, second], 2), p.cast(is_large, int64) + 1
-    return _CONVOLUTION.bind(x, panels, passes, window=window, result=result, routine=_DIRECT)
+    return _DIRECT.results([x, panels, passes], epilogue, shape, window=window)
 
 
 def in_panels(matrices: Tensor) -> Tensor:
@@ -73,11 +65,15 @@ def height_for(rows: int) -> int:
     return min(HEIGHTS, key=lambda height: rounded_up(rows, height) * (1 + 0.2 / height))
 
 
+def rows_of(view: View, unit: int) -> Axes:
+    """The nest of all axes but the last, with strides times `unit`."""
+    return merged((extent, stride * unit) for extent, stride in zip(view.shape[-2::-1], view.strides[-2::-1]))
+
+
 def product_call(
-    reads: Sequence[View], result: View, left_rows: Axes, steps: Sequence[int], threads: int
+    factors: Sequence[View], left_rows: Axes, steps: Sequence[int], ending: Ending, threads: int
 ) -> NativeCall:
-    """`reads` are the left factor, the panels and the number of passes. Each matrix of the result has dense rows."""
-    (left, panels, passes), table = reads, Table(Job._fields)
+    (left, panels, passes), table = factors, Table(Job._fields)
     matrices, width = panels.shape[:2]
     rows = size_of(extent for extent, _ in left_rows) // matrices
     height = height_for(rows)
@@ -86,9 +82,10 @@ def product_call(
         *address(left),
         *address(panels),
         *address(passes),
-        *address(result),
-        result_step=result.strides[0] * result.dtype.itemsize,
+        ending=table.add(ending.words),
         left_rows=table.add_axes(merged(left_rows)),
+        result_rows=table.add_axes(rows_of(ending.result, 1)),
+        residual_rows=table.add_axes(rows_of(ending.residual, FLOAT)),
         steps=table.add(steps),
         depth=len(steps),
         rows=rows,
@@ -98,24 +95,12 @@ def product_call(
         panel_bytes=panels.shape[2] * PITCH,
         fetch_step=min(parts_of(UNROLLED * PITCH, chunk // height), PITCH),
     )
-    code = compiled(product_code.functions, left.dtype.itemsize, height, has_avx2())
+    code = compiled(product_code.functions, left.dtype.itemsize, height, ending.form, has_avx2())
     units = matrices * head.chunks * width
     return native_call(code, table.with_head(head), units, units * chunk * len(steps) * 4, threads)
 
 
-class ImageRoutine(Routine):
-    """Reads and writes images with the channels last. Its other operands are row-major."""
-
-    def operand_order(self, node: Tensor, position: int, strides: Strides) -> Order | None:
-        shape = node.inputs[position].shape
-        order = (row_major if position else channels_last)(len(shape))
-        return None if strides == dense_strides(shape, order) else order
-
-    def result_order(self, node: Tensor) -> Order:
-        return channels_last(node.ndim)
-
-
-class _Direct(ImageRoutine):
+class _Direct(IntegerRoutine):
     def calls(self, launch: LibraryLaunch, threads: int) -> list[NativeCall]:
         x, window = launch.reads[0], launch.node.params["window"]
         (batch, channels, *_), (batch_stride, _, *strides) = x.shape, x.strides
@@ -123,9 +108,11 @@ class _Direct(ImageRoutine):
         along = zip((*window.kernel[:-1], window.kernel[-1] * channels // run), window.dilation, strides)
         taps = ([tap * gap * stride for tap in range(size)] for size, gap, stride in along)
         steps = list(map(sum, itertools.product(*taps, range(0, run, QUAD))))
-        places = [(count, step * stride) for count, step, stride in zip(launch.node.shape[2:], window.stride, strides)]
-        rows = [*reversed(places), (batch, batch_stride)]
-        return [product_call(launch.reads, launch.writes[0], rows, steps, threads)]
+        ending, along_places = ending_of(launch), zip(launch.writes[0].shape[1:], window.stride, strides)
+        places = [(count, step * stride) for count, step, stride in along_places]
+        return [
+            product_call(launch.reads[:FACTORS], [*reversed(places), (batch, batch_stride)], steps, ending, threads)
+        ]
 
 
 _DIRECT = _Direct()

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from glueball.backends.cpu.llvm.emitter import Value, literal
 from glueball.backends.cpu.routines import packing_code
+from glueball.backends.cpu.routines.integers.ending_code import Ending, Form, resolve
 from glueball.backends.cpu.routines.writer import WORD, Function, Word
 
 QUAD = 4  # bytes that one step takes of a row or a column, and that a sum has
@@ -17,6 +18,7 @@ PANEL = LANES * VECTORS
 PITCH = PANEL * QUAD
 LONGEST_CHUNK = 120  # rows; a multiple of each height
 UNROLLED = 2
+ROOM = LONGEST_CHUNK + 2 * max(HEIGHTS)  # entries in a table of rows
 
 
 class Job(NamedTuple):
@@ -28,13 +30,13 @@ class Job(NamedTuple):
     right: Any
     passes_slot: Any
     passes: Any  # an int64: 1, or 2 if the weights are the sum of two sets of panels
-    result_slot: Any
-    result: Any
-    result_step: Any  # from one matrix to the next
-    left_rows: Any  # a nest of axes
+    ending: Any  # its entries in the table
+    left_rows: Any  # this and the next two are nests of axes
+    result_rows: Any  # in elements
+    residual_rows: Any
     steps: Any  # for each step, its offset in a row
     depth: Any  # in steps
-    rows: Any  # of each matrix; the matrices follow each other in the nest
+    rows: Any  # of each matrix; the matrices follow each other in the nests
     chunk: Any
     chunks: Any
     panels: Any
@@ -57,8 +59,11 @@ def _step_sums(f: Function, left: Value, right: Value, has_avx2: bool) -> Value:
     return pair_sums(left, right, "wd", "i32")
 
 
-def _strips(itemsize: int, height: int, has_avx2: bool) -> Function:
-    """The rows from entry `lefts` to `lefts_end` times one panel. `shared` holds what the innermost loop can spare."""
+def _strips(itemsize: int, height: int, form: Form, has_avx2: bool) -> Function:
+    """The rows from entry `lefts` to `lefts_end` times one panel. `shared` holds what the innermost loop can spare.
+
+    `results` is the table of their places; that of their places in the residual follows it.
+    """
     f = Function("strips", 5)
     lefts, lefts_end, results, panel, shared = f.parameters
     element, width = f"i{8 * itemsize}", LANES * QUAD // itemsize
@@ -87,13 +92,15 @@ def _strips(itemsize: int, height: int, has_avx2: bool) -> Function:
 
     for entry, homes in f.counters(lefts, lefts_end, height * WORD, (results, height * WORD)):
         rows, fetch_step = [entry[row] for row in range(height)], shared[3]
-        for row in range(height):
-            f.fetch(homes[height + row] + shared[5])
+        ending = Ending(f, form, shared[6], shared[5])
+        for row in range(height, 2 * height):
+            ending.fetch(homes[row], homes[ROOM + row])
         zeros = [literal(0, "i32", LANES)] * (height * VECTORS)
         _, fetched, *sums = f.folded(0, shared[2], 1, [panel.value, shared[4].value, *zeros], one_pass)
         shared[4] = Word(f, fetched)
-        for place, total in enumerate(sums):
-            f.write(total, homes[place // VECTORS] + shared[5], place % VECTORS * LANES * QUAD)
+        ending = Ending(f, form, shared[6], shared[5])  # read again, which leaves the loop its registers
+        for row, (first, second) in enumerate(zip(sums[::VECTORS], sums[1::VECTORS])):
+            ending.write(f.shuffle(first, range(PANEL), second), homes[row], homes[ROOM + row])
     return f
 
 
@@ -101,24 +108,27 @@ def _kernel(height: int) -> Function:
     f = Function("kernel", 4)
     table, frame, begin, end = f.parameters
     job = f.record(Job, table)
-    lefts, results = (f.local(LONGEST_CHUNK + 2 * height) for _ in range(2))
+    lefts, results, ending = f.local(ROOM), f.local(2 * ROOM), resolve(f, frame, table + job.ending)
+    nests = [
+        (job.left_rows, frame[job.left_slot] + job.left, lefts),
+        (job.result_rows, 0, results),
+        (job.residual_rows, 0, results + ROOM * WORD),
+    ]
     steps, panel_bytes = table + job.steps, job.panel_bytes
     passes = (frame[job.passes_slot] + job.passes)[0]
     for chunk in f.steps(begin // job.panels, (end + job.panels - 1) // job.panels):
         matrix, skipped, first_unit = chunk // job.chunks, chunk % job.chunks * job.chunk, chunk * job.panels
         first_row, count = matrix * job.rows + skipped, (job.rows - skipped).at_most(job.chunk)
-        result = frame[job.result_slot] + job.result + matrix * job.result_step
-        f.run("offsets", table + job.left_rows, first_row, count, frame[job.left_slot] + job.left, lefts)
-        for row in f.steps(0, count + 2 * height):  # the last strip is filled by doing the last row again
-            real = row.at_most(count - 1)
-            lefts[row] = lefts[real]
-            results[row] = result + (skipped + real) * job.panels * PITCH
+        for nest, base, rows in nests:
+            f.run("offsets", table + nest, first_row, count, base, rows)
+            for row in f.steps(count, count + 2 * height):  # the last strip is filled by doing the last row again
+                rows[row] = rows[count - 1]
         for number in f.steps((begin - first_unit).at_least(0), (end - first_unit).at_most(job.panels)):
             panel = frame[job.right_slot] + job.right + (matrix * job.panels + number) * panel_bytes
-            shared = [steps, steps + job.depth * WORD, passes, job.fetch_step, panel + panel_bytes, number * PITCH]
-            f.run("strips", lefts, lefts + count * WORD, results, panel, f.table(shared))
+            shared = [steps, steps + job.depth * WORD, passes, job.fetch_step, panel + panel_bytes, number * PANEL]
+            f.run("strips", lefts, lefts + count * WORD, results, panel, f.table([*shared, ending]))
     return f
 
 
-def functions(itemsize: int, height: int, has_avx2: bool) -> list[Function]:
-    return [packing_code.offsets(), _strips(itemsize, height, has_avx2), _kernel(height)]
+def functions(itemsize: int, height: int, form: Form, has_avx2: bool) -> list[Function]:
+    return [packing_code.offsets(), _strips(itemsize, height, form, has_avx2), _kernel(height)]

@@ -4,23 +4,20 @@ The three take turns on blocks of tiles, so that the enlarged arrays between the
 """
 
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
+from glueball.backends.cpu.llvm.jit import Code
 from glueball.backends.cpu.native import NativeCall
 from glueball.backends.cpu.routines.integers import winograd_code
-from glueball.backends.cpu.routines.integers.product import (
-    ImageRoutine,
-    height_for,
-    in_panels,
-    product_call,
-    step_of,
-)
+from glueball.backends.cpu.routines.integers.ending import FACTORS, Epilogue, IntegerRoutine, ending_of, plain_ending
+from glueball.backends.cpu.routines.integers.product import height_for, in_panels, product_call, rows_of
 from glueball.backends.cpu.routines.integers.product_code import QUAD
-from glueball.backends.cpu.routines.integers.winograd_code import CENTRE, TRANSFORMS, VECTOR, Job
+from glueball.backends.cpu.routines.integers.winograd_code import CENTRE, TRANSFORMS, VECTOR, Job, Tiling
 from glueball.backends.cpu.routines.routine import native_call
 from glueball.backends.cpu.routines.tables import Table, address, parts_of, rounded_up, staggered
-from glueball.backends.cpu.routines.writer import compiled
+from glueball.backends.cpu.routines.writer import FLOAT, compiled
 from glueball.compiler.layout import COPY
 from glueball.compiler.plan import Buffer, LibraryLaunch, View
 from glueball.compiler.strides import Strides
@@ -28,7 +25,7 @@ from glueball.core import primitives as p
 from glueball.core.dtypes import float32, int32, int64
 from glueball.core.extents import Shape, size_of
 from glueball.core.primitives.convolution import Window
-from glueball.core.tensor import Tensor, Type
+from glueball.core.tensor import Tensor
 
 int16 = np.dtype("int16")
 # Costs in multiplications of bytes.
@@ -38,8 +35,6 @@ WEIGHT_COST = 4  # for each byte that comes from memory
 
 BLOCK_BYTES = 1 << 21  # at all the points
 FEWEST_TILES = 40  # in a block, since the weights are read again for each
-
-_CONVOLUTION = step_of("int8_winograd")
 
 
 def tile_for(data: Shape, weight: Shape, window: Window) -> int | None:
@@ -61,23 +56,23 @@ def tile_for(data: Shape, weight: Shape, window: Window) -> int | None:
     return min([None, *(tile for tile, one in TRANSFORMS.items() if largest_sum < 2 ** (31 - one.lost_bits))], key=cost)
 
 
-def convolution(x: Tensor, weight: Tensor, window: Window, zero: int, tile: int) -> Tensor:
-    """The sums over whole tiles, for unsigned data that is padded with `zero` and then lessened by `CENTRE`."""
+def convolution(x: Tensor, weight: Tensor, window: Window, zero: int, tile: int, epilogue: Epilogue) -> list[Tensor]:
+    """The results for whole tiles, for unsigned data that is padded with `zero` and then lessened by `CENTRE`."""
     (filters, channels), places, points = weight.shape[:2], window.places(x.shape[2:]), (tile + 2) ** 2
     after = [pad + -count % tile for pad, count in zip(window.after, places)]
     x = p.pad(x, [(0, 0), (0, 0), *zip(window.before, after)], zero)
-    result = Type((x.shape[0], filters, *(extent - 2 for extent in x.shape[2:])), int32)
+    shape = (x.shape[0], filters, *(extent - 2 for extent in x.shape[2:]))
     both_ways = p.constant(np.kron(*[TRANSFORMS[tile].weights] * 2), float32)
     spread = p.matmul(both_ways, p.transpose(p.reshape(p.cast(weight, float32), (-1, 9)), (1, 0)))
     # Views alone are not kept between calls, so the panels end in a copy.
     panels = COPY.bind(in_panels(p.reshape(p.cast(spread, int16), (points, filters, channels))))
-    return _CONVOLUTION.bind(x, panels, p.constant(1, int64), tile=tile, result=result, routine=_WINOGRAD)
+    return _WINOGRAD.results([x, panels, p.constant(1, int64)], epilogue, shape, tile=tile)
 
 
 def _blocks(node: Tensor, scratch: Buffer) -> Iterator[tuple[int, View, View]]:
     """For each block, its first tile, and the places of its data and of its sums at the points."""
-    tile, channels, filters = node.params["tile"], node.inputs[0].shape[1], node.shape[1]
-    points, tiles = (tile + 2) ** 2, node.size // filters // tile**2
+    tile, channels, (*places, filters) = node.params["tile"], node.inputs[0].shape[1], node.params["types"][0].shape
+    points, tiles = (tile + 2) ** 2, size_of(places) // tile**2
     room = max(BLOCK_BYTES // (points * (channels * int16.itemsize + filters * int32.itemsize)), FEWEST_TILES)
     size = parts_of(tiles, max(tiles // room, 1))
     size = rounded_up(size, height_for(size))
@@ -92,33 +87,47 @@ def _blocks(node: Tensor, scratch: Buffer) -> Iterator[tuple[int, View, View]]:
         )
 
 
-def _transform_call(image: View, points: View, tile: int, first_tile: int, threads: int) -> NativeCall:
-    (batch, channels, *space), table, is_input = image.shape, Table(Job._fields), points.dtype == int16
-    batch_step, _, *steps = (stride * image.dtype.itemsize for stride in image.strides)
-    across = [((extent - 2 * is_input) // tile, step * tile) for extent, step in zip(space, steps)]
-    corners = table.add_axes([*reversed(across), (batch, batch_step)])
-    point_step = points.strides[0] * points.dtype.itemsize
-    head = Job(*address(image), *address(points), corners, first_tile, steps[0], steps[1], channels, point_step)
-    code = compiled(winograd_code.functions, tile, is_input)
-    return native_call(code, table.with_head(head), points.shape[1], size_of(points.shape), threads)
+class _Transform(NamedTuple):
+    """One way between the points and images, which are known by their strides over batch, rows and columns."""
+
+    code: Code
+    operands: Sequence[int]
+    tile: int
+    grid: Sequence[int]  # the number of tiles along those axes
+    image: Sequence[int]
+    residual: Sequence[int]
+
+    def _add_tiling(self, table: Table, strides: Sequence[int]) -> int:
+        batch, row, column = strides
+        corners = table.add_axes([*zip(self.grid, (batch, row * self.tile, column * self.tile))][::-1])
+        return table.add(Tiling(row, column, corners))
+
+    def call(self, points: View, first_tile: int, threads: int) -> NativeCall:
+        table, (_, tiles, channels) = Table(Job._fields), points.shape
+        step, operands = points.strides[0] * points.dtype.itemsize, table.add(self.operands)
+        tilings = [self._add_tiling(table, strides) for strides in (self.image, self.residual)]
+        head = Job._make([*address(points), step, channels, first_tile, operands, *tilings])
+        return native_call(self.code, table.with_head(head), tiles, size_of(points.shape), threads)
 
 
-class _Winograd(ImageRoutine):
+class _Winograd(IntegerRoutine):
     def scratch_bytes(self, node: Tensor, strides: Sequence[Strides], threads: int) -> int:
         _, _, sums = next(_blocks(node, Buffer(0)))
         return (sums.offset + sums.shape[0] * sums.strides[0]) * int32.itemsize
 
     def calls(self, launch: LibraryLaunch, threads: int) -> list[NativeCall]:
-        (x, panels, passes), (result, scratch), tile = launch.reads, launch.writes, launch.node.params["tile"]
-        assert scratch.buffer is not None
-        calls, row_bytes = [], x.shape[1] * int16.itemsize
-        for first, data, sums in _blocks(launch.node, scratch.buffer):
-            rows = [(data.shape[1], row_bytes), (data.shape[0], data.strides[0] * int16.itemsize)]
-            calls += [
-                _transform_call(x, data, tile, first, threads),
-                product_call([data, panels, passes], sums, rows, range(0, row_bytes, QUAD), threads),
-                _transform_call(result, sums, tile, first, threads),
-            ]
+        (x, *weights), scratch, tile = launch.reads[:FACTORS], launch.writes[-1].buffer, launch.node.params["tile"]
+        assert scratch is not None
+        ending, in_data = ending_of(launch), (x.strides[0], *x.strides[2:])
+        batch, height, width, _ = ending.result.shape
+        grid, in_residual = (batch, height // tile, width // tile), [FLOAT * x for x in ending.residual.strides[:-1]]
+        there = _Transform(compiled(winograd_code.to_points, tile), address(x), tile, grid, in_data, in_data)
+        code = compiled(winograd_code.from_points, tile, ending.form)
+        back = _Transform(code, ending.words, tile, grid, ending.result.strides[:-1], in_residual)
+        calls, steps = [], range(0, x.shape[1] * int16.itemsize, QUAD)
+        for first, data, sums in _blocks(launch.node, scratch):
+            product = product_call([data, *weights], rows_of(data, int16.itemsize), steps, plain_ending(sums), threads)
+            calls += [there.call(data, first, threads), product, back.call(sums, first, threads)]
         return calls
 
 

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from glueball.backends.cpu.llvm.emitter import Value
 from glueball.backends.cpu.routines import packing_code
+from glueball.backends.cpu.routines.integers.ending_code import Ending, Form, resolve
 from glueball.backends.cpu.routines.writer import Function, Word
 
 Matrix = Sequence[Sequence[int]]
@@ -48,57 +49,78 @@ TRANSFORMS = {
 
 
 class Job(NamedTuple):
-    """Between an image and its points, which are (points, tiles, channels). A unit of work is a tile."""
+    """Between images and their points, which are (points, tiles, channels). A unit of work is a tile."""
 
-    image_slot: Any
-    image: Any
     points_slot: Any
     points: Any
-    corners: Any  # a nest of axes: where each tile starts in the image
+    point_step: Any
+    channels: Any
     first_tile: Any
+    operands: Any  # their entries in the table: the data's slot and offset, or an ending's
+    image: Any  # this and the next are `Tiling`s in the table
+    residual: Any
+
+
+class Tiling(NamedTuple):
     row_step: Any
     column_step: Any
-    channels: Any
-    point_step: Any
+    corners: Any  # a nest of axes: where each tile starts
 
 
-def _both_ways(f: Function, matrix: Matrix, square: Sequence[Sequence[Value]]) -> list[Value]:
-    """`matrix @ square @ matrix.T`, row by row."""
+def _both_ways(f: Function, matrix: Matrix, square: Sequence[Value]) -> list[Value]:
+    """`matrix @ square @ matrix.T`. Both squares are listed row by row."""
 
     def combined(factors: Sequence[int], vectors: Sequence[Value]) -> Value:
         terms = [x if factor == 1 else f.binary("mul", x, factor) for factor, x in zip(factors, vectors) if factor]
         return functools.reduce(functools.partial(f.binary, "add"), terms)
 
-    halfway = [[combined(factors, row) for factors in matrix] for row in square]
+    side = len(matrix[0])
+    halfway = [[combined(factors, square[at : at + side]) for factors in matrix] for at in range(0, side**2, side)]
     return [combined(factors, column) for factors in matrix for column in zip(*halfway)]
 
 
-def functions(tile: int, is_input: bool) -> list[Function]:
-    """The transform from bytes to int16 points, or else from int32 points to sums."""
-    f, transforms, side = Function("kernel", 4), TRANSFORMS[tile], tile + 2
+def _pixels(f: Function, table: Word, tiling_at: Word, tile: Word, side: int) -> list[Word]:
+    """The offsets of a tile's pixels, row by row."""
+    tiling, corner = f.record(Tiling, table + tiling_at), f.local(1)
+    f.run("offsets", table + tiling.corners, tile, 1, 0, corner)
+    return [corner[0] + tiling.row_step * y + tiling.column_step * x for y in range(side) for x in range(side)]
+
+
+def _points(job: Job, frame: Word, offset: Word, side: int) -> list[Word]:
+    first = frame[job.points_slot] + job.points + offset
+    return [first + job.point_step * point for point in range(side**2)]
+
+
+def to_points(tile: int) -> list[Function]:
+    """From bytes to int16."""
+    f, side, lanes = Function("kernel", 4), tile + 2, VECTOR // 2
     table, frame, begin, end = f.parameters
-    job, corner = f.record(Job, table), f.local(1)
-    image_bytes, point_bytes = (1, 2) if is_input else (4, 4)
-    lanes = VECTOR // point_bytes
-
-    def read(address: Word, element: str) -> Value:
-        return f.load(f.pointer(address.value), element, lanes)
-
+    job = f.record(Job, table)
+    data = frame[(table + job.operands)[0]] + (table + job.operands)[1]
     for number in f.steps(begin, end):
-        f.run("offsets", table + job.corners, job.first_tile + number, 1, frame[job.image_slot] + job.image, corner)
+        pixels = _pixels(f, table, job.image, job.first_tile + number, side)
         for channel in f.steps(0, job.channels, lanes):
-            first_pixel, reach = corner[0] + channel * image_bytes, range(side if is_input else tile)
-            first_point = frame[job.points_slot] + job.points + (number * job.channels + channel) * point_bytes
-            pixels = [[first_pixel + job.row_step * y + job.column_step * x for x in reach] for y in reach]
-            points = [[first_point + job.point_step * (y * side + x) for x in range(side)] for y in range(side)]
-            if is_input:
-                square = [[f.binary("sub", f.convert("zext", read(x, "i8"), "i16"), CENTRE) for x in y] for y in pixels]
-                results, homes = _both_ways(f, transforms.data, square), points
-            else:
-                inverse = pow(transforms.scale**2 >> transforms.lost_bits, -1, 2**32)
-                scaled = _both_ways(f, transforms.sums, [[read(x, "i32") for x in y] for y in points])
-                results = [f.binary("ashr", f.binary("mul", x, inverse), transforms.lost_bits) for x in scaled]
-                homes = pixels
-            for result, home in zip(results, (home for row in homes for home in row), strict=True):
-                f.write(result, home)
+            loaded = [f.load(f.pointer((data + channel + pixel).value), "i8", lanes) for pixel in pixels]
+            centred = [f.binary("sub", f.convert("zext", x, "i16"), CENTRE) for x in loaded]
+            homes = _points(job, frame, (number * job.channels + channel) * 2, side)
+            for x, home in zip(_both_ways(f, TRANSFORMS[tile].data, centred), homes, strict=True):
+                f.write(x, home)
+    return [packing_code.offsets(), f]
+
+
+def from_points(tile: int, form: Form) -> list[Function]:
+    """From int32 to the layer's results."""
+    f, transforms, lanes = Function("kernel", 4), TRANSFORMS[tile], VECTOR // 4
+    table, frame, begin, end = f.parameters
+    job = f.record(Job, table)
+    operands = resolve(f, frame, table + job.operands)
+    inverse = pow(transforms.scale**2 >> transforms.lost_bits, -1, 2**32)
+    for number in f.steps(begin, end):
+        places = [_pixels(f, table, tiling, job.first_tile + number, tile) for tiling in (job.image, job.residual)]
+        for channel in f.steps(0, job.channels, lanes):
+            points = _points(job, frame, (number * job.channels + channel) * 4, tile + 2)
+            scaled = _both_ways(f, transforms.sums, [f.load(f.pointer(x.value), "i32", lanes) for x in points])
+            ending = Ending(f, form, operands, channel)
+            for x, *place in zip(scaled, *places, strict=True):
+                ending.write(f.binary("ashr", f.binary("mul", x, inverse), transforms.lost_bits), *place)
     return [packing_code.offsets(), f]
