@@ -20,22 +20,29 @@ CALIBRATION_EXAMPLES = 500
 
 
 def speed(model: str, batches: list[int], rounds: int) -> None:
-    """The two take turns, so that both meet the same neighbours on the machine."""
+    """The two take turns, so that both meet the same neighbours on the machine.
+
+    If clearly fewer cores were busy than there are threads, other processes had them, and the ratio means little.
+    """
     net = mx.gluon.model_zoo.vision.get_model(model)
     net.initialize(mx.init.Xavier())
     sample = mx.nd.random.normal(shape=(1, 3, 224, 224))
     quantized = quantize_net(net, quantize_mode="smart", calib_data=[sample], calib_mode="naive")
-    print(f"{model}, median of {rounds} calls\nbatch  float32 ms  int8 ms  ratio")
+    print(f"{model}, median of {rounds} calls\nbatch  float32 ms  int8 ms  ratio  busy cores")
     for batch in batches:
         images = mx.nd.random.normal(shape=(batch, *sample.shape[1:]))
         times: list[list[float]] = [[], []]
-        for _ in range(rounds + 1):
+        for one in (net, quantized):
+            one(images).wait_to_read()  # compiles
+        cpu_time = time.process_time()
+        for _ in range(rounds):
             for one, own in zip((net, quantized), times):
                 start = time.perf_counter()
                 one(images).wait_to_read()
                 own.append(time.perf_counter() - start)
-        slow, quick = (1e3 * statistics.median(own[1:]) for own in times)  # the first call compiles
-        print(f"{batch:5}  {slow:10.1f}  {quick:7.1f}  {slow / quick:5.2f}")
+        cores = (time.process_time() - cpu_time) / np.sum(times)
+        slow, quick = (1e3 * statistics.median(own) for own in times)
+        print(f"{batch:5}  {slow:10.1f}  {quick:7.1f}  {slow / quick:5.2f}  {cores:10.2f}")
 
 
 def accuracy(folder: Path, epochs: int) -> None:

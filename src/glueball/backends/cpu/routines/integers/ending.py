@@ -7,22 +7,23 @@ from typing import Any, NamedTuple
 from glueball.backends.cpu.routines.integers.ending_code import Form
 from glueball.backends.cpu.routines.routine import Routine
 from glueball.backends.cpu.routines.tables import address, region
+from glueball.compiler.epilogue import Epilogue
 from glueball.compiler.plan import LibraryLaunch, View
 from glueball.compiler.strides import Order, Strides, channels_last, dense_strides, row_major
 from glueball.core import primitives as p
 from glueball.core.dtypes import DType, float32, int32
 from glueball.core.extents import Shape
 from glueball.core.primitives.rounding import limits_of
-from glueball.core.tensor import Primitive, Tensor, Type
+from glueball.core.tensor import Origin, Primitive, Tensor, Type
 
 FACTORS = 3  # the first inputs: the data, the weights' panels, and the number of passes over those
-_EXTRAS = ("shifts", "scale_and_bias", "residual")  # the further ones, where the epilogue has them
+_EXTRAS = ("shifts", "scale_and_bias", "residual")  # the further ones, where the finish has them
 
-# Only routines run it. Its results are those of `Epilogue`.
+# Only routines run it. Its results are those of `Finish`.
 _CONVOLUTION = Primitive("int8_convolution", lambda *inputs, types, **params: types, None)
 
 
-class Epilogue(NamedTuple):
+class Finish(NamedTuple):
     """What follows the sums. It gives int32, or else floats and perhaps bytes too."""
 
     shifts: Tensor | None = None
@@ -31,10 +32,11 @@ class Epilogue(NamedTuple):
     relu: bool = False
     byte_dtype: DType | None = None
     multiplier: float = 1
+    origins: tuple[Origin | None, ...] = ()  # of the nodes that it stands for
 
 
 class Ending(NamedTuple):
-    """The epilogue of a launch."""
+    """A `Finish`, as the code of a launch takes it."""
 
     form: Form
     words: list[int]  # for the call's table
@@ -64,17 +66,18 @@ def ending_of(launch: LibraryLaunch) -> Ending:
 
 
 class IntegerRoutine(Routine):
-    def results(self, factors: Sequence[Tensor], epilogue: Epilogue, shape: Shape, **params: Any) -> list[Tensor]:
+    def results(self, factors: Sequence[Tensor], finish: Finish, shape: Shape, **params: Any) -> list[Tensor]:
         """`shape` has its channels first, as the results do. It covers whole panels and tiles, so may be too large."""
         batch, filters, *space = shape
         stored, extras = (batch, *space, filters), {}
-        for name, x in zip(_EXTRAS, epilogue):
+        for name, x in zip(_EXTRAS, finish):
             if isinstance(x, Tensor):
                 x, extents = (p.move_axis(x, 1, -1), stored) if name == "residual" else (x, (*x.shape[:-1], filters))
                 extras[name] = p.pad(x, [(0, wanted - extent) for wanted, extent in zip(extents, x.shape)])
-        dtypes = [int32 if epilogue.scale_and_bias is None else float32, epilogue.byte_dtype]
+        dtypes = [int32 if finish.scale_and_bias is None else float32, finish.byte_dtype]
         types = tuple(Type(stored, dtype) for dtype in dtypes if dtype is not None)
-        params |= {"extras": tuple(extras), "relu": epilogue.relu, "multiplier": epilogue.multiplier}
+        params |= {"extras": tuple(extras), "relu": finish.relu, "multiplier": finish.multiplier}
+        params["epilogue"] = Epilogue(origins=finish.origins)  # for reports to name them
         results = _CONVOLUTION.bind_several(*factors, *extras.values(), types=types, routine=self, **params)
         return [p.move_axis(result, -1, 1) for result in results]
 

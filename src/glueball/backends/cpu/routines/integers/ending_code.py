@@ -38,9 +38,11 @@ def resolve(f: Function, frame: Word, entries: Word) -> Word:
     return f.table([*(frame[entries[at]] + entries[at + 1] for at in range(0, MULTIPLIER, 2)), entries[MULTIPLIER]])
 
 
-class Ending:
-    """For the filters from `first` on. A place is known by its offsets: in elements of the results, in bytes of the
-    residual."""
+class Finisher:
+    """Writes the results of the filters from `first` on.
+
+    A `place` is an offset in elements of the results, and `in_residual` one in bytes of the residual.
+    """
 
     def __init__(self, f: Function, form: Form, resolved: Word, first: Word) -> None:
         self._f, self._form, self._resolved = f, form, resolved

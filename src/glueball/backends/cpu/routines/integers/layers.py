@@ -13,7 +13,7 @@ from glueball.core.primitives import elementwise as e
 from glueball.core.primitives.convolution import is_byte_convolution
 from glueball.core.primitives.leaves import value_of
 from glueball.core.primitives.rounding import before_rounding
-from glueball.core.tensor import Primitive, Tensor
+from glueball.core.tensor import Origin, Primitive, Tensor
 
 
 class Layer(NamedTuple):
@@ -26,6 +26,7 @@ class Layer(NamedTuple):
     relu: bool = False
     as_bytes: Tensor | None = None  # the result times `multiplier`, rounded
     multiplier: float = 1
+    origins: tuple[Origin | None, ...] = ()
 
 
 def _is_by_filter(x: Tensor, sums: Tensor) -> bool:
@@ -63,7 +64,8 @@ def layers_of(graph: Graph) -> dict[Tensor, Layer]:
         elif (unrounded := before_rounding(node)) is not None and unrounded.dtype == float32:
             last, multiplier = (unrounded, 1) if unrounded in layers else _without_multiplier(unrounded)
             if last in layers and layers[last].as_bytes is None:
-                layers[last] = layers[last]._replace(as_bytes=node, multiplier=multiplier)
+                origins = (*layers[last].origins, node.origin)
+                layers[last] = layers[last]._replace(as_bytes=node, multiplier=multiplier, origins=origins)
         else:
             private = (x for x in node.inputs if x in layers and len(graph.readers[x]) == 1)
             # Of two layers, the later takes the sum: the other's result is ready by then.
@@ -71,7 +73,7 @@ def layers_of(graph: Graph) -> dict[Tensor, Layer]:
                 is_whole = layers[last].sums.inputs[0].params["groups"] == 1
                 if is_whole and (longer := _extended(layers[last], last, node)):
                     del layers[last]
-                    layers[node] = longer
+                    layers[node] = longer._replace(origins=(*longer.origins, node.origin))
                     break
     return layers
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from glueball.backends.cpu.llvm import jit
 from glueball.backends.cpu.native import NativeCall
 from glueball.backends.cpu.routines.integers import product_code
-from glueball.backends.cpu.routines.integers.ending import FACTORS, Ending, Epilogue, IntegerRoutine, ending_of
+from glueball.backends.cpu.routines.integers.ending import FACTORS, Ending, Finish, IntegerRoutine, ending_of
 from glueball.backends.cpu.routines.integers.product_code import (
     HEIGHTS,
     LONGEST_CHUNK,
@@ -39,7 +39,7 @@ def _run_length(channels: int, window: Window) -> int:
     return channels * (window.kernel[-1] if window.dilation[-1] == 1 else 1)
 
 
-def convolution(x: Tensor, weight: Tensor, window: Window, zero: int, epilogue: Epilogue) -> list[Tensor]:
+def convolution(x: Tensor, weight: Tensor, window: Window, zero: int, finish: Finish) -> list[Tensor]:
     """The results for unsigned data that is padded with `zero`."""
     (filters, channels), run = weight.shape[:2], _run_length(x.shape[1], window)
     shape = (x.shape[0], filters, *window.places(x.shape[2:]))
@@ -51,7 +51,7 @@ def convolution(x: Tensor, weight: Tensor, window: Window, zero: int, epilogue: 
     is_large = p.reduce_max(p.absolute(p.cast(weight, int32)), range(weight.ndim)) > LARGEST_WEIGHT
     second = p.where(is_large, p.shift_right(whole, 1), 0)
     panels, passes = p.concatenate([whole - second, second], 2), p.cast(is_large, int64) + 1
-    return _DIRECT.results([x, panels, passes], epilogue, shape, window=window)
+    return _DIRECT.results([x, panels, passes], finish, shape, window=window)
 
 
 def in_panels(matrices: Tensor) -> Tensor:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from glueball.backends.cpu.llvm.emitter import Value, literal
 from glueball.backends.cpu.routines import packing_code
-from glueball.backends.cpu.routines.integers.ending_code import Ending, Form, resolve
+from glueball.backends.cpu.routines.integers.ending_code import Finisher, Form, resolve
 from glueball.backends.cpu.routines.writer import WORD, Function, Word
 
 QUAD = 4  # bytes that one step takes of a row or a column, and that a sum has
@@ -92,15 +92,15 @@ def _strips(itemsize: int, height: int, form: Form, has_avx2: bool) -> Function:
 
     for entry, homes in f.counters(lefts, lefts_end, height * WORD, (results, height * WORD)):
         rows, fetch_step = [entry[row] for row in range(height)], shared[3]
-        ending = Ending(f, form, shared[6], shared[5])
+        finisher = Finisher(f, form, shared[6], shared[5])
         for row in range(height, 2 * height):
-            ending.fetch(homes[row], homes[ROOM + row])
+            finisher.fetch(homes[row], homes[ROOM + row])
         zeros = [literal(0, "i32", LANES)] * (height * VECTORS)
         _, fetched, *sums = f.folded(0, shared[2], 1, [panel.value, shared[4].value, *zeros], one_pass)
         shared[4] = Word(f, fetched)
-        ending = Ending(f, form, shared[6], shared[5])  # read again, which leaves the loop its registers
+        finisher = Finisher(f, form, shared[6], shared[5])  # read again, which leaves the loop its registers
         for row, (first, second) in enumerate(zip(sums[::VECTORS], sums[1::VECTORS])):
-            ending.write(f.shuffle(first, range(PANEL), second), homes[row], homes[ROOM + row])
+            finisher.write(f.shuffle(first, range(PANEL), second), homes[row], homes[ROOM + row])
     return f
 
 

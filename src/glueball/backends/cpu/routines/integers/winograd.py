@@ -11,7 +11,7 @@ import numpy as np
 from glueball.backends.cpu.llvm.jit import Code
 from glueball.backends.cpu.native import NativeCall
 from glueball.backends.cpu.routines.integers import winograd_code
-from glueball.backends.cpu.routines.integers.ending import FACTORS, Epilogue, IntegerRoutine, ending_of, plain_ending
+from glueball.backends.cpu.routines.integers.ending import FACTORS, Finish, IntegerRoutine, ending_of, plain_ending
 from glueball.backends.cpu.routines.integers.product import height_for, in_panels, product_call, rows_of
 from glueball.backends.cpu.routines.integers.product_code import QUAD
 from glueball.backends.cpu.routines.integers.winograd_code import CENTRE, TRANSFORMS, VECTOR, Job, Tiling
@@ -56,7 +56,7 @@ def tile_for(data: Shape, weight: Shape, window: Window) -> int | None:
     return min([None, *(tile for tile, one in TRANSFORMS.items() if largest_sum < 2 ** (31 - one.lost_bits))], key=cost)
 
 
-def convolution(x: Tensor, weight: Tensor, window: Window, zero: int, tile: int, epilogue: Epilogue) -> list[Tensor]:
+def convolution(x: Tensor, weight: Tensor, window: Window, zero: int, tile: int, finish: Finish) -> list[Tensor]:
     """The results for whole tiles, for unsigned data that is padded with `zero` and then lessened by `CENTRE`."""
     (filters, channels), places, points = weight.shape[:2], window.places(x.shape[2:]), (tile + 2) ** 2
     after = [pad + -count % tile for pad, count in zip(window.after, places)]
@@ -66,7 +66,7 @@ def convolution(x: Tensor, weight: Tensor, window: Window, zero: int, tile: int,
     spread = p.matmul(both_ways, p.transpose(p.reshape(p.cast(weight, float32), (-1, 9)), (1, 0)))
     # Views alone are not kept between calls, so the panels end in a copy.
     panels = COPY.bind(in_panels(p.reshape(p.cast(spread, int16), (points, filters, channels))))
-    return _WINOGRAD.results([x, panels, p.constant(1, int64)], epilogue, shape, tile=tile)
+    return _WINOGRAD.results([x, panels, p.constant(1, int64)], finish, shape, tile=tile)
 
 
 def _blocks(node: Tensor, scratch: Buffer) -> Iterator[tuple[int, View, View]]:

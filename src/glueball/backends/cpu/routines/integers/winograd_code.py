@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from glueball.backends.cpu.llvm.emitter import Value
 from glueball.backends.cpu.routines import packing_code
-from glueball.backends.cpu.routines.integers.ending_code import Ending, Form, resolve
+from glueball.backends.cpu.routines.integers.ending_code import Finisher, Form, resolve
 from glueball.backends.cpu.routines.writer import Function, Word
 
 Matrix = Sequence[Sequence[int]]
@@ -120,7 +120,7 @@ def from_points(tile: int, form: Form) -> list[Function]:
         for channel in f.steps(0, job.channels, lanes):
             points = _points(job, frame, (number * job.channels + channel) * 4, tile + 2)
             scaled = _both_ways(f, transforms.sums, [f.load(f.pointer(x.value), "i32", lanes) for x in points])
-            ending = Ending(f, form, operands, channel)
+            finisher = Finisher(f, form, operands, channel)
             for x, *place in zip(scaled, *places, strict=True):
-                ending.write(f.binary("ashr", f.binary("mul", x, inverse), transforms.lost_bits), *place)
+                finisher.write(f.binary("ashr", f.binary("mul", x, inverse), transforms.lost_bits), *place)
     return [packing_code.offsets(), f]
