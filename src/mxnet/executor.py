@@ -19,7 +19,7 @@ from glueball.core.primitives.custom import HOST_CALL
 from glueball.graph.inference import Inference
 from glueball.graph.lowering import lower
 from glueball.graph.node import Entry, Node, post_order
-from glueball.graph.rewrites import merge_equal_nodes, rewrite
+from glueball.graph.rewrites import merge_equal_nodes
 from glueball.ops.context import Mode, Trace
 from glueball.runtime import postponed
 from glueball.runtime.array import Array
@@ -147,13 +147,6 @@ class Executor:
             {node: array.shape for node, array in given}, {node: array._spec.dtype for node, array in given}
         )
 
-    @functools.cached_property
-    def _stepwise_graph(self) -> CompiledGraph:
-        """An operator that runs alone cannot ask its consumers for a shape, so those are written in first."""
-        found = self._infer()
-        heads = rewrite(self._graph.heads, lambda node, inputs: None if inputs else found.completed(node).outputs())
-        return CompiledGraph(heads, self._graph.variables, groups=self._graph.groups)
-
     def _own_state(self, recording: bool, training: bool) -> switched:
         if state.recorder is not None:
             state.recorder.refuse("runs an Executor")
@@ -188,7 +181,7 @@ class Executor:
         with self._own_state(recording, is_train):
             arrays = self._tracked() if recording else self._arrays
             if self._monitor or self._graph.is_dynamic:
-                results = self._stepwise_graph.run_stepwise(arrays, NDArray, self._monitor, device)
+                results = self._graph.run_stepwise(arrays, NDArray, self._monitor, device)
             else:
                 results = self._graph(arrays, NDArray, None if recording else self.outputs, device)
         if not (postponed.tasks and postponed.later(lambda: self._keep(results), results, self.outputs)):

@@ -6,8 +6,10 @@ from typing import Any, TypeVar
 
 from glueball.backends import CPU, Device
 from glueball.core.errors import MXNetError
+from glueball.graph.inference import Inference
 from glueball.graph.lowering import lower
 from glueball.graph.node import Entry, Node, post_order
+from glueball.ops import OPERATORS
 from glueball.ops.context import Trace
 from glueball.ops.nn.shared_statistics import spans_devices
 from glueball.ops.tensor.sparse import asks_for_sparse
@@ -20,8 +22,15 @@ from glueball.runtime.state import state
 from glueball.runtime.transfer import is_reachable, require_reachable, transfer
 
 A = TypeVar("A", bound=Array)
+Observer = Callable[[Node, Sequence[Array], Sequence[Array]], None]
 
 PROGRAMS_PER_GRAPH = 32
+
+
+def _may_be_unsized(node: Node) -> bool:
+    """It makes an array from nothing, and in some mode leaves extents for its consumers to tell."""
+    shape = None if node.inputs else getattr(node.parsed, "shape", None)
+    return isinstance(shape, tuple) and min(shape, default=0) <= 0
 
 
 def _brought(node: Node, inputs: Sequence[Array], device: Device, cls: type[Array]) -> list[Array]:
@@ -72,6 +81,8 @@ class CompiledGraph:
             node.operator is not None and spans_devices(node.operator.name, node.parsed) for node in self.nodes
         )
         self._programs: Cache[Program] = Cache(PROGRAMS_PER_GRAPH)
+        self._unsized = [node for node in self.nodes if _may_be_unsized(node)]
+        self._sized: Cache[dict[Node, Node]] = Cache(PROGRAMS_PER_GRAPH)
 
     def __call__(
         self, arrays: Sequence[Array], cls: type[A], out: Sequence[A] | None = None, device: Device | None = None
@@ -114,22 +125,42 @@ class CompiledGraph:
             label=self.label,
         )
 
+    def sized_nodes(self, arrays: Sequence[Array]) -> Mapping[Node, Node]:
+        """An operator that runs apart from its consumers cannot ask them for a shape. These copies have theirs."""
+
+        def infer() -> dict[Node, Node]:
+            specs = dict(zip(self.variables, key[1:]))
+            found = Inference(self.heads, state.mode).solve(
+                {node: spec.shape for node, spec in specs.items()}, {node: spec.dtype for node, spec in specs.items()}
+            )
+            return {node: found.completed(node) for node in self._unsized}
+
+        key: tuple[Any, ...] = (state.mode, *[array._spec for array in arrays])
+        return (self._sized.get(key) or self._sized.fill(key, infer)) if self._unsized else {}
+
     def run_stepwise(
-        self,
-        arrays: Sequence[Array],
-        cls: type[A],
-        observe: Callable[[Node, Sequence[Array], Sequence[Array]], None] | None = None,
-        device: Device | None = None,
+        self, arrays: Sequence[Array], cls: type[A], observe: Observer | None = None, device: Device | None = None
     ) -> list[A]:
         """Run one operator at a time, as imperative code would. `observe(node, inputs, outputs)` sees each."""
+        results, seen = self.head_values(arrays, cls, observe, device), set()
+        for position, head in enumerate(self.heads):
+            if head.node.operator is None or head in seen:  # a program's results share no memory either
+                [results[position]] = invoke(prepare(OPERATORS["_copy"], {})[0], [results[position]], (), cls)
+            seen.add(head)
+        return results
+
+    def head_values(
+        self, arrays: Sequence[Array], cls: type[Array], observe: Observer | None, device: Device | None
+    ) -> list[Any]:
+        """`run_stepwise`, where a head that is a variable gives that variable's own array."""
         values: dict[Node, Sequence[Array]] = {node: [array] for node, array in zip(self.variables, arrays)}
         last_reader = {source: node for node in self.nodes for source, _ in node.inputs}
-        kept = {entry.node for entry in self.heads}
+        kept, sized = {entry.node for entry in self.heads}, self.sized_nodes(arrays)
         device = device or (arrays[0]._spec.device if arrays else CPU)
         for node in self.nodes:
             if node.operator is not None:
                 inputs = [values[source][index] for source, index in node.inputs]
-                call, scalars = prepare(node.operator, node.given)
+                call, scalars = prepare(node.operator, sized.get(node, node).given)
                 place = self.groups.get(node.attrs.get("__ctx_group__", ""), device)
                 if self.groups:
                     inputs = _brought(node, inputs, place, cls)
@@ -139,4 +170,4 @@ class CompiledGraph:
                 for source, _ in node.inputs:
                     if last_reader[source] is node and source not in kept:
                         values.pop(source, None)
-        return [values[node][index] for node, index in self.heads]  # type: ignore[misc]
+        return [values[node][index] for node, index in self.heads]

@@ -4,7 +4,6 @@ import functools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from glueball.graph.inference import Inference
 from glueball.graph.node import Entry, Node, post_order
 from glueball.graph.rewrites import detached, rewrite
 from glueball.runtime import postponed
@@ -53,7 +52,8 @@ class SplitGraph:
 
     def __init__(self, whole: CompiledGraph, arrays: Sequence[Array], dense: Program) -> None:
         self._dense = dense
-        heads = _with_complete_shapes(whole, arrays)
+        sized = whole.sized_nodes(arrays)
+        heads = rewrite(whole.heads, lambda node, inputs: sized[node].outputs() if node in sized else None)
         types = StorageTypes(heads, {node: array._stype for node, array in zip(whole.variables, arrays)})
         self.specs = [
             Spec.of(x.shape, x.dtype, x.device, possible_stype(types.of(head), x.shape))
@@ -72,7 +72,7 @@ class SplitGraph:
 
     def __call__(self, arrays: Sequence[Array], scalars: Any, cls: Any, out: Sequence[Array] | None = None) -> Any:
         device, count = self._dense.device, len(self._late.variables)
-        found = self._early.run_stepwise(arrays, cls, device=device)
+        found = self._early.head_values(arrays, cls, None, device)
         early = iter(found[count:])
         late = iter(self._late(found[:count], cls, None, device) if self._late.heads else ())
         results = [next(late if is_late else early) for is_late in self._is_late]
@@ -86,14 +86,3 @@ class SplitGraph:
     def __getattr__(self, name: str) -> Any:
         """Whether it is random, what it updates and the like are as for the dense graph."""
         return getattr(self._dense, name)
-
-
-def _with_complete_shapes(graph: CompiledGraph, arrays: Sequence[Array]) -> list[Entry]:
-    """Once the graph is cut, an operator without inputs can no longer ask its consumers for a shape."""
-    if all(node.inputs or node.operator is None for node in graph.nodes):
-        return graph.heads
-    specs = {node: array._spec for node, array in zip(graph.variables, arrays)}
-    found = Inference(graph.heads, state.mode).solve(
-        {node: spec.shape for node, spec in specs.items()}, {node: spec.dtype for node, spec in specs.items()}
-    )
-    return rewrite(graph.heads, lambda node, inputs: None if inputs else found.completed(node).outputs())
