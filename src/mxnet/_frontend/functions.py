@@ -43,7 +43,7 @@ def make_function(name: str, exposed: str, module: str, apply: Apply, trailing: 
     function.__name__ = function.__qualname__ = exposed
     function.__module__ = module
     function.__doc__ = operator.body.__doc__
-    function.__signature__ = signature_of(operator, trailing)  # type: ignore[attr-defined]
+    vars(function).update(__signature__=signature_of(operator, trailing), _operator=operator)  # the latter for stubs
     return function
 
 
