@@ -54,10 +54,10 @@ def test_a_type_checker_sees_the_operators_and_finds_mistakes(tmp_path):
     shutil.copytree(Path(mx.__file__).parent, tmp_path / "mxnet", ignore=shutil.ignore_patterns("__pycache__"))
     _stubs.write_stubs(tmp_path)
     (tmp_path / "program.py").write_text(PROGRAM)
-    # Other packages are left unread, which halves the time, and so are the errors inside ours, as in site-packages.
+    # Other packages are left unread, which halves the time.
     options = ["--no-site-packages", "--ignore-missing-imports", "--follow-imports=silent", f"--cache-dir={os.devnull}"]
     command = [sys.executable, "-m", "mypy", *options, "program.py"]
     report = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stdout
     assert re.findall(r'Revealed type is ".*\.(\w+)"', report) == ["NDArray", "Symbol", "Dense"]
-    mistakes = re.findall(r":(\d+): error: .*\[(.*)\]", report)
+    mistakes = re.findall(r"program.py:(\d+): error: .*\[(.*)\]", report)
     assert mistakes == [("9", "attr-defined"), ("10", "arg-type"), ("11", "arg-type")]
