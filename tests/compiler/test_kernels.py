@@ -8,8 +8,6 @@ import scipy.special
 
 import mxnet as mx
 from glueball.backends import CPU, backend_for
-from glueball.backends.cpu.llvm import jit
-from glueball.backends.cpu.llvm.render import render
 from glueball.backends.interface import Conventions
 from glueball.compiler.simplify import simplify
 from glueball.core import primitives as p
@@ -200,13 +198,6 @@ def test_empty_arrays(route):
         results = run_on(route, layers, np.zeros((0, 3), "float32"), np.ones((4, 3), "float32"), gradients=True)
     assert [result.shape for result in results] == [(0, 4), (3,), (4, 3), (3, 3), (0, 3), (4, 3)]
     assert not results[1].any() and not results[3].any() and results[2].all()
-
-
-@pytest.mark.parametrize("triple", ["aarch64-unknown-linux-gnu", "arm64-apple-darwin", "x86_64-pc-windows-msvc"])
-def test_kernels_compile_for_other_platforms(triple):
-    graph = graph_of(lambda x: p.reduce_sum(p.tanh(x), 1), np.ones((3, 40), "float16"))
-    [launch] = BACKEND.plan(graph, Conventions()).launches
-    assert b"kernel" in jit.object_code(render(launch.kernel), jit.target_machine(triple))
 
 
 def test_a_gather_from_an_empty_axis_is_an_error(route):

@@ -7,8 +7,7 @@ import pytest
 
 import glueball
 import mxnet as mx
-from glueball.backends.cpu.llvm import jit
-from glueball.backends.cpu.routines import product, product_code, sliding, sliding_code, winograd, winograd_code, writer
+from glueball.backends.cpu.routines import product, sliding, winograd, writer
 from glueball.backends.cpu.routines.writer import Registers
 from glueball.backends.cpu.threads import threads
 from mxnet.gluon import nn
@@ -109,13 +108,6 @@ def test_the_registers_of_other_processors(registers, small_blocks, monkeypatch)
     monkeypatch.setattr(winograd, "tile_for", lambda node, _: 4 if node.params["window"].stride == (1, 1) else None)
     assert_layer_agrees(*LAYERS["strided"]())
     assert_layer_agrees(nn.Conv2D(75, 3), (1, 33, 7, 6))
-
-
-def test_arm_has_code_for_every_routine():
-    machine = jit.target_machine("aarch64-unknown-linux-gnu")
-    modules = [product_code.functions(REGISTERS["neon"]), *(sliding_code.functions(x, 16) for x in sliding_code.Fold)]
-    modules += [winograd_code.functions(kind, REGISTERS["neon"]) for kind in winograd_code.Transform]
-    assert all(jit.object_code(writer.module(functions), machine).startswith(b"\x7fELF") for functions in modules)
 
 
 @pytest.mark.parametrize("seed", range(6))

@@ -122,6 +122,10 @@ decide:
 """
 
 
+def source(triple: str) -> str:
+    return team.pause(triple) + _SOURCE
+
+
 class Driver(NamedTuple):
     resolve: Any
     run: Any
@@ -137,7 +141,7 @@ def driver() -> Driver:
     places = (id(probe) + _DATA_POINTER, id(probe) + _TYPE_POINTER, id(holder) + _FIRST_ITEM)
     if [ctypes.c_void_p.from_address(at).value for at in places] != [probe.ctypes.data, id(np.ndarray), id(probe)]:
         raise RuntimeError("this Python does not lay NumPy arrays out as CPython does; set GLUEBALL_COMPILE=never")
-    code = jit.load("driver", lambda: _SOURCE, ["resolve", "run", "steer", "serve"])
+    code = jit.load("driver", lambda: source(jit.HOST), ["resolve", "run", "steer", "serve"])
     pointer, word = ctypes.c_void_p, ctypes.c_int64
     resolve = ctypes.PYFUNCTYPE(word, pointer, ctypes.py_object, word, ctypes.py_object)(code.addresses["resolve"])
     run = ctypes.CFUNCTYPE(None, pointer, word, pointer, pointer)(code.addresses["run"])

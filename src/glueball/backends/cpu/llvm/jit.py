@@ -18,6 +18,7 @@ from glueball.compiler.loops import Kernel
 from glueball.core.forking import lasting_lock
 from glueball.core.interrupts import interrupts_held, undisturbed
 
+HOST = llvm.get_process_triple()
 # Each loaded object takes a few of the process's 65,530 mappings. Beyond these, only plans keep theirs loaded.
 RECENT_OBJECTS = 2048
 
@@ -42,13 +43,22 @@ class Code:
             _unused.append(self._library)
 
 
-def target_machine(triple: str | None = None) -> Any:
-    """For this processor; or, given a triple, for the baseline of another."""
+def _can_link_in_one_block(triple: str) -> bool:
+    """JITLink keeps an object's code and constants together, but llvmlite does not offer it on Windows.
+
+    The older linker maps them one by one, so with large arrays about they can end up too far apart for 32-bit offsets.
+    """
+    return "windows" not in triple
+
+
+def target_machine(triple: str, cpu: str = "", features: str = "") -> Any:
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
-    cpu, features = ("", "") if triple else host_processor()
-    target = llvm.Target.from_triple(triple or llvm.get_process_triple())
-    return target.create_target_machine(cpu, features, opt=2, reloc="pic", codemodel="default", jit=triple is None)
+    if _can_link_in_one_block(triple):
+        target, addressing = llvm.Target.from_triple(triple), {"reloc": "pic", "codemodel": "small"}
+    else:  # 64-bit addresses throughout, in ELF objects, which the older linker knows best
+        target, addressing = llvm.Target.from_triple(f"{triple}-elf"), {"reloc": "static", "codemodel": "large"}
+    return target.create_target_machine(cpu, features, opt=2, jit=True, **addressing)
 
 
 @functools.cache
@@ -61,13 +71,14 @@ def host_processor() -> tuple[str, str]:
 
 @functools.cache
 def _engine() -> tuple[Any, Any]:
-    return target_machine(), llvm.create_lljit_compiler(target_machine())
+    for_objects, for_the_linker = (target_machine(HOST, *host_processor()) for _ in range(2))
+    return for_objects, llvm.create_lljit_compiler(for_the_linker, use_jit_link=_can_link_in_one_block(HOST))
 
 
 @functools.cache
 def _environment() -> bytes:
     """All that decides a kernel's machine code besides the kernel: the processor, LLVM and the renderer itself."""
-    digest = hashlib.sha256(repr((llvm.get_process_triple(), host_processor(), llvmlite.__version__)).encode())
+    digest = hashlib.sha256(repr((HOST, host_processor(), llvmlite.__version__)).encode())
     for source in sorted(Path(__file__).parent.glob("*.py*")):
         digest.update(source.read_bytes())
     return digest.digest()

@@ -5,7 +5,6 @@ another process has, therefore delays nobody.
 """
 
 import enum
-import platform
 
 LINE = 8  # words in a cache line; what different threads write lies in different lines
 MOST_SHARES = 256
@@ -40,13 +39,14 @@ class Seat(enum.IntEnum):
     ASLEEP = 3
 
 
-def _pause() -> tuple[str, str]:
-    """The declaration and the call of the instruction that tells the processor of a busy wait."""
-    if platform.machine().lower() in ("x86_64", "amd64"):
-        return "declare void @llvm.x86.sse2.pause()", "call void @llvm.x86.sse2.pause()"
-    if platform.machine().lower() in ("aarch64", "arm64"):
-        return "declare void @llvm.aarch64.hint(i32)", "call void @llvm.aarch64.hint(i32 1)"
-    return "", ""
+def pause(triple: str) -> str:
+    """The function that tells the processor of a busy wait. Nothing else here differs between processors."""
+    declaration, call = "", ""
+    if triple.startswith("x86_64"):
+        declaration, call = "declare void @llvm.x86.sse2.pause()", "call void @llvm.x86.sse2.pause()"
+    elif triple.startswith(("aarch64", "arm64")):
+        declaration, call = "declare void @llvm.aarch64.hint(i32)", "call void @llvm.aarch64.hint(i32 1)"
+    return f"{declaration}\ndefine internal void @pause() nounwind {{\n  {call}\n  ret void\n}}\n"
 
 
 def cells(table: str, *words: enum.IntEnum) -> str:
@@ -55,7 +55,6 @@ def cells(table: str, *words: enum.IntEnum) -> str:
 
 
 SOURCE = f"""
-{_pause()[0]}
 declare i64 @llvm.umax.i64(i64, i64)
 declare i64 @llvm.umin.i64(i64, i64)
 
@@ -65,7 +64,7 @@ declare i64 @llvm.umin.i64(i64, i64)
 define internal void @wait(ptr %team, i64 %polls, i64 %patience) nounwind {{
 entry:
   {cells("team", Team.YIELD)}
-  {_pause()[1]}
+  call void @pause()
   %mask = sub i64 %patience, 1
   %beat = and i64 %polls, %mask
   %due = icmp eq i64 %beat, %mask
