@@ -4,8 +4,6 @@ import os
 import pickle
 import random
 import signal
-import subprocess
-import sys
 import threading
 import time
 
@@ -17,11 +15,11 @@ from mxnet.gluon import data
 from mxnet.gluon.data import _channel
 from mxnet.gluon.data.vision import transforms
 
-needs_fork = pytest.mark.skipif(multiprocessing.get_start_method() != "fork", reason="its closures cannot be pickled")
+needs_posix = pytest.mark.skipif(os.name != "posix", reason="needs signals")
 KINDS = [
     pytest.param({}, id="alone"),
     pytest.param({"num_workers": 2, "thread_pool": True}, id="threads"),
-    pytest.param({"num_workers": 2}, id="processes", marks=needs_fork),
+    pytest.param({"num_workers": 2}, id="processes"),
 ]
 
 
@@ -101,13 +99,11 @@ def test_errors_of_the_data_set_arrive_in_their_turn(kind):
         list(data.DataLoader(numbers(4, lambda _: next(iter(()))), 2, **kind))
 
 
-@needs_fork
 def test_a_batch_that_cannot_be_pickled_is_an_error():
     with pytest.raises(TypeError, match="cannot pickle"):
         list(data.DataLoader(numbers(2), 2, batchify_fn=lambda _: threading.Lock(), num_workers=1))
 
 
-@needs_fork
 def test_workers_draw_distinct_and_repeatable_numbers():
     def run(workers):
         for module in (random, np.random, mx.random):
@@ -120,10 +116,12 @@ def test_workers_draw_distinct_and_repeatable_numbers():
     assert len(set(drawn)) == 24 and run(3) == drawn
 
 
-@needs_fork
 @pytest.mark.parametrize(
     ("die", "cause"),
-    [(lambda: os._exit(3), "exited with 3"), (lambda: signal.raise_signal(9), "was ended by signal 9")],
+    [
+        (lambda: os._exit(3), "exited with 3"),
+        pytest.param(lambda: signal.raise_signal(9), "was ended by signal 9", marks=needs_posix),
+    ],
 )
 def test_a_dead_worker_is_an_error_and_the_next_epoch_works(die, cause, tmp_path):
     def load(index):
@@ -152,26 +150,6 @@ def test_workers_live_as_long_as_the_loader_or_its_iterator():
     del batches
     gc.collect()
     assert not any(worker.is_alive() for worker in workers)
-
-
-SPAWNING = """
-import multiprocessing, os, numpy as np, mxnet as mx
-from mxnet.gluon.data.vision import transforms as T
-multiprocessing.set_start_method("spawn")
-images = mx.gluon.data.ArrayDataset(mx.nd.full((4, 64, 64, 3), 255, dtype="uint8"), np.arange(4))
-prepared = images.transform_first(T.Compose([T.ToTensor(), T.Normalize(0.5, 0.25)]))
-for x, y in mx.gluon.data.DataLoader(prepared, 2, num_workers=1):
-    print(x.shape, x.asnumpy().mean(), y.asnumpy())
-try:
-    list(mx.gluon.data.DataLoader(mx.gluon.data.SimpleDataset([3]).transform(os._exit), 1, num_workers=1))
-except RuntimeError as error:
-    print(str(error)[-13:])
-"""
-
-
-def test_spawned_workers_share_large_batches_and_report_their_death():
-    run = subprocess.run([sys.executable, "-c", SPAWNING], capture_output=True, text=True, timeout=120)
-    assert (run.stdout, run.stderr) == ("(2, 3, 64, 64) 2.0 [0 1]\n(2, 3, 64, 64) 2.0 [2 3]\nexited with 3\n", "")
 
 
 @pytest.mark.parametrize(

@@ -28,6 +28,7 @@ from mxnet import util
 from mxnet._threads import Errand, Threads
 from mxnet.context import cpu, device_of
 from mxnet.gluon.data._channel import Parcel, receive
+from mxnet.gluon.data._luggage import Luggage
 
 # A dead worker's socket stays open if it had children of its own, so its process is also checked this often.
 _CHECK_EVERY_SECONDS = 0.5
@@ -125,14 +126,16 @@ def _take_tasks(connection: Any, tasks: queue.SimpleQueue) -> None:
     os._exit(0)
 
 
-def _serve(connection: Any, residents: Sequence[Any]) -> None:
+def _serve(connection: Any, luggage: Luggage) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
     os.environ["OMP_NUM_THREADS"] = "1"  # the workers are the parallelism; a forked one is single-threaded anyway
+    luggage.receive(connection)
     tasks: queue.SimpleQueue = queue.SimpleQueue()
     threading.Thread(target=_take_tasks, args=(connection, tasks), daemon=True).start()
     while True:
         try:
             seeds, task = pickle.loads(tasks.get())
+            residents = luggage.open()
             seeds.plant()
             args = [residents[arg.position] if isinstance(arg, _Resident) else arg for arg in task.args]
             reply = Parcel((task._replace(args=args).run(), None))
@@ -164,9 +167,12 @@ class _Worker:
 
     def __init__(self, residents: Sequence[Any]) -> None:
         self.connection, far_end = multiprocessing.Pipe()
+        luggage = Luggage(residents)
         with far_end:
-            self.process = multiprocessing.Process(target=_serve, args=(far_end, residents), daemon=True)
+            self.process = multiprocessing.Process(target=_serve, args=(far_end, luggage), daemon=True)
             self.process.start()
+        with contextlib.suppress(OSError):  # a death is reported with the first batch
+            luggage.send(self.connection)
         self.awaited: collections.deque[weakref.ref[_ProcessResult]] = collections.deque()
         self.reading = threading.Lock()
 
@@ -177,6 +183,8 @@ class _Worker:
             f"was ended by signal {-code} ({signal.strsignal(-code)})" if code and code < 0 else f"exited with {code}"
         )
         hint = ", as happens when memory runs out" if code == -9 else ""
+        if code == 1 and multiprocessing.get_start_method() != "fork":
+            hint = '. A worker imports the program, whose own work must be under `if __name__ == "__main__":`'
         return RuntimeError(f"the DataLoader worker with process id {self.process.pid} {cause}{hint}")
 
 
