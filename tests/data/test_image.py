@@ -41,7 +41,7 @@ def test_the_older_decoder():
     ("call", "cause"),
     [
         (lambda image: mx.image.imdecode(b""), "it is empty"),
-        (lambda image: mx.image.imdecode(ENCODED[:-40]), "damaged"),
+        (lambda image: mx.image.imdecode(ENCODED[:200]), "damaged"),
         (lambda image: mx.image.imread(FIXTURES / "table.csv"), "table.csv: the image cannot be decoded"),
         (lambda image: mx.image.imread(FIXTURES / "absent.png"), "absent.png: cannot be read"),
         (lambda image: mx.image.imresize(image, 0, 3), "width 0"),

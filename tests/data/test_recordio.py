@@ -123,7 +123,22 @@ def test_a_copied_reader_is_independent(tmp_path, monkeypatch):
     assert reader.read() == b"b"
 
 
+def test_records_that_cannot_replace_an_open_file_are_kept(tmp_path, monkeypatch):
+    def refuse(*_):
+        raise PermissionError(13, "Access is denied")
+
+    files = write(tmp_path, [b"old"])
+    with monkeypatch.context() as as_on_windows, pytest.raises(mx.MXNetError, match="Access is denied") as caught:
+        as_on_windows.setattr(os, "replace", refuse)
+        write(tmp_path, [b"new", b"newer"])
+    assert read_all(files[1]) == [b"old"]
+    for renaming in str(caught.value).partition("rename ")[2].split(" and "):
+        os.replace(*renaming.split(" to "))
+    assert MXIndexedRecordIO(*files, "r").read_idx(1) == b"newer"
+
+
 @forking
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 def test_a_forked_child_disturbs_neither_reader_nor_writer(tmp_path):
     reader = MXIndexedRecordIO(*write(tmp_path, [b"a", b"b", b"c"]), "r")
     writer = MXRecordIO(tmp_path / "out.rec", "w")

@@ -18,6 +18,7 @@ class Draft:
         self.name = local_path(path)
         self.target = os.path.realpath(self.name)
         self.size = 0
+        self._is_kept = False
         self._in_place = os.path.exists(self.name) and not os.path.isfile(self.name)  # a pipe or a device
         hidden = os.path.join(os.path.dirname(self.target), f".{secrets.token_hex(8)}.partial")
         self._path = self.name if self._in_place else hidden
@@ -48,7 +49,7 @@ class Draft:
     def discard(self) -> None:
         with contextlib.suppress(OSError):
             self._file.close()
-            if not self._in_place:
+            if not (self._in_place or self._is_kept):
                 os.unlink(self._path)
 
     @staticmethod
@@ -61,9 +62,20 @@ class Draft:
                     os.fsync(draft._file.fileno())
                     draft._file.close()
             with interrupts_held():  # an old index does not fit new records
-                for draft in hidden:
-                    with draft._naming_errors():
-                        os.replace(draft._path, draft.target)
+                Draft._move_into_place(hidden)
         finally:
             for draft in drafts:
                 draft.discard()
+
+    @staticmethod
+    def _move_into_place(drafts: Sequence["Draft"]) -> None:
+        """Windows replaces no file that is open. Whole drafts may have taken hours, so those that cannot move stay."""
+        for position, draft in enumerate(drafts):
+            try:
+                os.replace(draft._path, draft.target)
+            except OSError as error:
+                for left in drafts[position:]:
+                    left._is_kept = True
+                places = " and ".join(f"{left._path} to {left.target}" for left in drafts[position:])
+                cause = error.strerror or error
+                raise MXNetError(f"{draft.name}: cannot be replaced: {cause}. Close it, and rename {places}") from error
