@@ -11,7 +11,7 @@ CUDA ?= cuda13
 # Test processes already fill the cores, so each gets one thread. The tests of threading set their own.
 PYTEST := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest -q -n auto
 
-.PHONY: run test test-routes test-cuda test-gpu test-downstream downstream-fixtures lint bench bench-more
+.PHONY: run test test-routes test-cuda test-gpu test-install test-downstream downstream-fixtures lint bench bench-more
 
 run: .venv/examples.installed
 	$(BIN)/python examples/train_digits.py
@@ -33,6 +33,10 @@ test-cuda: .venv/dev.installed .venv/$(CUDA).installed
 test-gpu: .venv/dev.installed .venv/$(CUDA).installed
 	$(BIN)/python -m pip install --quiet torch
 	PATH="$(abspath $(BIN)):$$PATH" benchmarks/check_gpu $(MODELS)
+
+# The wheel, a git URL and the stand-in for old pins, installed outside the checkout with Python 3.11 and 3.13.
+test-install: .venv/dev.installed
+	$(PYTEST) tests/install
 
 # GluonCV, GluonNLP, GluonTS and d2l, unmodified, against the real MXNet's numbers.
 test-downstream: build/downstream/installed
