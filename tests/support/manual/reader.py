@@ -38,24 +38,35 @@ def is_met(need):
     return bool(importlib.util.find_spec(need) or shutil.which(need))
 
 
+def captured(function, *arguments):
+    """Its result, and all that it prints."""
+    with contextlib.redirect_stdout(io.StringIO()) as printed, contextlib.redirect_stderr(printed):
+        return function(*arguments), printed.getvalue()
+
+
 def run_python(block, names):
     if block.saved_as:
         Path(block.saved_as).write_text(block.text, encoding="utf-8")
         return ""
-    with contextlib.redirect_stdout(io.StringIO()) as printed, contextlib.redirect_stderr(printed):
-        exec(block.compiled(), names)
-    return printed.getvalue()
+    return captured(exec, block.compiled(), names)[1]
+
+
+def run_command(variables, words):
+    if words[0] == "glueball" and words[1] != "run" and not variables:  # starting Python is most of their time
+        return captured(importlib.import_module("glueball.cli").main, words[1:])
+    command = [*PROGRAMS[words[0]], *words[1:]]
+    pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    done = subprocess.run(command, env=os.environ | variables, encoding="utf-8", timeout=200, **pipes)
+    return done.returncode, done.stdout
 
 
 def run_shell(block):
-    printed = ""
+    everything = ""
     for variables, words in runnable_commands(block):
-        command = [*PROGRAMS[words[0]], *words[1:]]
-        pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
-        done = subprocess.run(command, env=os.environ | variables, encoding="utf-8", timeout=200, **pipes)
-        assert done.returncode == 0, f"{block}: `{' '.join(words)}` exits with {done.returncode}:\n{done.stdout}"
-        printed += done.stdout
-    return printed
+        status, printed = run_command(variables, words)
+        assert status == 0, f"{block}: `{' '.join(words)}` exits with {status}:\n{printed}"
+        everything += printed
+    return everything
 
 
 def matches(shown, printed):
