@@ -49,7 +49,7 @@ def old_scripts():
 
 def clone():
     for folder in ("src", "tests/support", "tests/operators"):
-        shutil.copytree(ROOT / folder, folder)
+        shutil.copytree(ROOT / folder, folder, ignore=shutil.ignore_patterns("*.pyc.*"))  # bytecode being written
     for file in ("pyproject.toml", "tests/conftest.py"):
         shutil.copy(ROOT / file, file)
     os.environ["PYTHONPATH"] = os.path.abspath("src")
