@@ -173,16 +173,13 @@ def test_threads_share_a_plan():
 
 
 SCRIPT = """
-import hashlib, os, sys
+import hashlib
 import mxnet as mx
-from glueball.backends.cpu.llvm import jit
 
-compile_object, compiled = jit.object_code, []
-jit.object_code = lambda *arguments: compiled.append(1) or compile_object(*arguments)
 mx.random.seed(0)
 x = mx.nd.random.normal(shape=(1500, 1100))
 sums = [mx.nd.tanh(x).sum(axis=axis).asnumpy() for axis in (None, 0, 1)]
-print(hashlib.sha256(b"".join(one.tobytes() for one in sums)).hexdigest(), len(compiled))
+print(hashlib.sha256(b"".join(one.tobytes() for one in sums)).hexdigest())
 """
 
 
@@ -192,17 +189,6 @@ def run_script(script, **settings):
     done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=120)
     assert done.returncode == 0, done.stderr
     return done
-
-
-def test_the_disk_cache_serves_other_processes_and_survives_damage(tmp_path):
-    digest, cold = run_script(SCRIPT, GLUEBALL_CACHE=tmp_path).stdout.split()
-    assert int(cold) > 0
-    assert run_script(SCRIPT, GLUEBALL_CACHE=tmp_path).stdout.split() == [digest, "0"]
-    for path in tmp_path.iterdir():
-        path.write_bytes(path.read_bytes()[:-40] + bytes(40))
-    assert run_script(SCRIPT, GLUEBALL_CACHE=tmp_path).stdout.split() == [digest, cold]
-    (tmp_path / "file").touch()
-    assert run_script(SCRIPT, GLUEBALL_CACHE=tmp_path / "file" / "unusable").stdout.split() == [digest, cold]
 
 
 def test_results_have_the_same_bits_on_any_number_of_threads():

@@ -1,10 +1,14 @@
 """Object code on disk, shared between processes. A missing, damaged or read-only cache only costs time."""
 
 import contextlib
+import functools
 import hashlib
 import os
 import tempfile
+import time
 from pathlib import Path
+
+_ABANDONED_AFTER_SECONDS = 3600
 
 
 def folder() -> Path | None:
@@ -36,10 +40,20 @@ def store(key: str, code: bytes) -> None:
         return
     with contextlib.suppress(OSError):
         root.mkdir(mode=0o700, parents=True, exist_ok=True)
-        handle, temporary = tempfile.mkstemp(dir=root, suffix=".partial")
+        _sweep(root)
+        handle, temporary = tempfile.mkstemp(dir=root, prefix="kernel", suffix=".partial")
         try:
             with open(handle, "wb") as file:
                 file.write(_digest(key, code) + code)
             os.replace(temporary, root / f"{key}.kernel")  # atomic, so a reader sees all of it or none
         finally:
             Path(temporary).unlink(missing_ok=True)
+
+
+@functools.cache
+def _sweep(root: Path) -> None:
+    """Remove what writers left when they were killed. Once in a process is enough."""
+    for path in root.glob("kernel*.partial"):
+        with contextlib.suppress(OSError):  # another process may be doing the same
+            if time.time() - path.stat().st_mtime > _ABANDONED_AFTER_SECONDS:
+                path.unlink()

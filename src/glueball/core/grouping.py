@@ -14,6 +14,8 @@ Item = TypeVar("Item", bound=Hashable)
 
 # How many edges one merge may look at before it is given up. This bound makes grouping linear.
 SEARCH_BUDGET = 512
+# A group with more predecessors keeps its level in a merge, where a search might find a lower one.
+MOST_PREDECESSORS_SEARCHED = 64
 
 
 class Refusal(enum.Enum):
@@ -52,7 +54,7 @@ class Grouping(Generic[Item]):
 
     def merge(self, first: Group[Item], second: Group[Item]) -> Group[Item] | Refusal:
         pair = {first, second}
-        level = 1 + max((other.level for group in pair for other in group.predecessors if other not in pair), default=0)
+        level = max(self._lowest_level(first, pair), self._lowest_level(second, pair))
         raised = self._push_successors(pair, level)
         if isinstance(raised, Refusal):
             return raised
@@ -69,6 +71,12 @@ class Grouping(Generic[Item]):
                 getattr(neighbour, backward).remove(absorbed)
                 getattr(neighbour, backward).add(keeper)
         return keeper
+
+    @staticmethod
+    def _lowest_level(group: Group[Item], pair: set[Group[Item]]) -> int:
+        if len(group.predecessors) > MOST_PREDECESSORS_SEARCHED:
+            return group.level
+        return 1 + max((other.level for other in group.predecessors if other not in pair), default=0)
 
     @staticmethod
     def _push_successors(pair: set[Group[Item]], level: int) -> dict[Group[Item], int] | Refusal:

@@ -9,7 +9,7 @@ from types import SimpleNamespace
 from typing import Any, Literal, NamedTuple, TypeVar
 
 from glueball.core import primitives as p
-from glueball.core.errors import InvalidValue, MXNetError
+from glueball.core.errors import InvalidValue, MXNetError, OutOfMemory
 from glueball.core.tensor import Origin, Tensor, attributed_to
 from glueball.ops.attributes import Parser, parse_int, parse_scalar, parser_for
 from glueball.ops.context import Trace, tracing
@@ -204,6 +204,10 @@ class Operator:
             except MXNetError as error:
                 listed = ", ".join(f"{name} {x.shape} {x.dtype}" for name, x in zip(names[:8], inputs))
                 raise type(error)(f"{title}: {error}" + (f". Inputs: {listed}" if inputs else "")) from None
+            except MemoryError as error:  # in a table of constants
+                raise OutOfMemory(f"{title}: out of memory: {error}") from None
+            except OverflowError:
+                raise InvalidValue(f"{title}: an attribute or a size is too large for its type") from None
             return self._collect(result, names, trace)
 
     def _collect(self, result: Any, names: Sequence[str], trace: Trace) -> Traced:

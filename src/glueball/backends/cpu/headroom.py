@@ -67,7 +67,7 @@ def available() -> int | None:
 def lacks(size: int) -> str | None:
     """Why `size` more bytes cannot be filled, if they cannot."""
     global _since_asking
-    _since_asking += size
+    _since_asking += max(size, 0)
     if _since_asking < STEP or os.environ.get("GLUEBALL_MEMORY_CHECK") == "off":
         return None
     if (left := available()) is not None and left < max(size, STEP):

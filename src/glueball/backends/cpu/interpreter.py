@@ -37,14 +37,14 @@ else:
 def evaluator(node: Tensor) -> Callable[..., Any]:
     evaluate = node.primitive.evaluate
     assert evaluate is not None, f"{node} has no value"
-    if node.kind is not Kind.VIEW and node.primitive is not SELECT:
-        evaluate = _if_there_is_room(node, evaluate)
+    allocates = node.kind is not Kind.VIEW and node.primitive is not SELECT
+    evaluate = _if_there_is_room(node, evaluate, headroom.STEP if allocates else pool.UNCOUNTABLE)
     return functools.partial(evaluate, **node.params) if node.params else evaluate
 
 
-def _if_there_is_room(node: Tensor, evaluate: Callable[..., Any]) -> Callable[..., Any]:
-    """NumPy allocates the results itself, and would not ask."""
-    large = [one for one in node.results or [node.type] if size_of(one.shape) * one.dtype.itemsize >= headroom.STEP]
+def _if_there_is_room(node: Tensor, evaluate: Callable[..., Any], least: int = headroom.STEP) -> Callable[..., Any]:
+    """NumPy allocates the results itself, and would not ask. Those below `least` bytes go unchecked."""
+    large = [one for one in node.results or [node.type] if size_of(one.shape) * one.dtype.itemsize >= least]
 
     def checked(*arrays: Any, **params: Any) -> Any:
         for shape, dtype in large:

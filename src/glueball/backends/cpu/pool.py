@@ -17,6 +17,7 @@ from glueball.core.interrupts import undisturbed
 
 SMALLEST_POOLED = 1 << 15
 ALIGNMENT = 64
+UNCOUNTABLE = sys.maxsize // 2  # bytes; near what NumPy cannot even describe
 IDLE_LIMIT = pool_limit()
 
 # Only single appends and pops touch these, so threads and finalizers need no lock.
@@ -67,6 +68,13 @@ def empty(shape: tuple[int, ...], dtype: DType) -> np.ndarray:
 def zeros(shape: tuple[int, ...], dtype: DType) -> np.ndarray:
     """Not from the pool: fresh pages cost nothing until they are written."""
     return _checked(lambda: np.zeros(shape, dtype), shape, dtype)
+
+
+def copy_of(data: Any) -> np.ndarray:
+    """A row-major copy that owns its memory, of an array on any device."""
+    if type(data) is np.ndarray and data.nbytes >= headroom.STEP:
+        return _checked(data.copy, data.shape, data.dtype)
+    return np.array(data, order="C")
 
 
 def allocator(shape: tuple[int, ...], dtype: DType) -> Callable[[], np.ndarray]:
@@ -133,7 +141,7 @@ def _checked(make: Callable[[], np.ndarray], shape: tuple[int, ...], dtype: DTyp
 def require_room(shape: tuple[int, ...], dtype: DType) -> None:
     """Raise unless there is memory for a new array. Idle blocks make way for it."""
     size = math.prod(shape) * dtype.itemsize
-    if size > sys.maxsize // 2:
+    if size >= UNCOUNTABLE:
         raise _too_large(shape, dtype, "no machine has that many")
     if headroom.lacks(size):
         release()

@@ -5,6 +5,7 @@ import os
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
+from glueball.core.interrupts import interrupts_held
 from glueball.graph.casting import with_casts
 from glueball.graph.node import Entry, Node, variables
 from glueball.ops.mixed_precision import process
@@ -289,6 +290,7 @@ class HybridBlock(Block):
         if path is None:
             return graph, arrays
         graph_file, arrays_file = f"{os.fspath(path)}-symbol.json", f"{os.fspath(path)}-{epoch:04d}.params"
-        graph.save(graph_file, remove_amp_cast=remove_amp_cast)
-        write_arrays(arrays_file, arrays)
+        with interrupts_held():  # a new graph may not fit old parameters
+            graph.save(graph_file, remove_amp_cast=remove_amp_cast)
+            write_arrays(arrays_file, arrays)
         return graph_file, arrays_file
