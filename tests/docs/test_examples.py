@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from support.manual.pages import PAGES, ROOT, blocks_of, read
-from support.manual.reader import PROGRAMS, is_met, is_runnable, split_variables
+from support.manual.reader import PROGRAMS, is_runnable, split_variables
 
 BLOCKS = [block for page in PAGES for block in blocks_of(page)]
 # These need the network, or are this suite itself.
@@ -32,8 +32,6 @@ def follow(page, folder):
 
 @pytest.mark.parametrize("page", [one for one in PAGES if any(map(is_runnable, blocks_of(one)))], ids=lambda p: p.name)
 def test_the_page_can_be_followed(page, tmp_path):
-    if page.name == "gpu.md" and not is_met("gpu"):
-        pytest.skip("needs a GPU")
     done = follow(page, tmp_path)
     assert done.returncode == 0, done.stderr
 

@@ -48,6 +48,8 @@ def run_python(block, names):
     if block.saved_as:
         Path(block.saved_as).write_text(block.text, encoding="utf-8")
         return ""
+    importlib.import_module("mxnet").random.seed(0)
+    importlib.import_module("numpy").random.seed(0)
     return captured(exec, block.compiled(), names)[1]
 
 
