@@ -1,15 +1,14 @@
 """Apache MXNet's Python API, running on Glueball."""
 
-import importlib
-import importlib.util
+import importlib as _importlib
 import os as _os
-from typing import Any
 
 from mxnet import _api, _launcher, attribute, autograd, base, context, device, name, ndarray, random, symbol, util
 from mxnet import ndarray as nd
 from mxnet import random as rnd
 from mxnet import symbol as sym
 from mxnet._frontend.device_keyword import accept_device as _accept_device
+from mxnet._frontend.lazy import lazy_submodules as _lazy_submodules
 from mxnet.attribute import AttrScope
 from mxnet.base import MXNetError
 from mxnet.context import Context, cpu, cpu_pinned, current_context, gpu
@@ -33,25 +32,18 @@ _accept_device(nd, nd.random, nd.sparse, nd.contrib, random, sym, sym.random, sy
 
 __version__ = _api.VERSION
 
-_SHORT_NAMES = {
-    "np": "numpy",
-    "npx": "numpy_extension",
-    "init": "initializer",
-    "img": "image",
-    "kv": "kvstore",
-    "mod": "module",
-    "mon": "monitor",
-    "viz": "visualization",
-}
+__getattr__, __dir__ = _lazy_submodules(
+    __name__,
+    np="numpy",
+    npx="numpy_extension",
+    init="initializer",
+    img="image",
+    kv="kvstore",
+    mod="module",
+    mon="monitor",
+    viz="visualization",
+)
+__all__ = [member for member in __dir__() if not member.startswith("_")]  # `import *` loads them all
 
 if _os.environ.get("MXNET_PROFILER_AUTOSTART") == "1":
-    importlib.import_module("mxnet.profiler")
-
-
-def __getattr__(attribute_name: str) -> Any:
-    """The other submodules load on first use, which keeps `import mxnet` quick."""
-    module = f"{__name__}.{_SHORT_NAMES.get(attribute_name, attribute_name)}"
-    if not attribute_name.isidentifier() or importlib.util.find_spec(module) is None:
-        raise AttributeError(f"module 'mxnet' has no attribute {attribute_name!r}")
-    globals()[attribute_name] = importlib.import_module(module)
-    return globals()[attribute_name]
+    _importlib.import_module("mxnet.profiler")

@@ -1,29 +1,13 @@
 """Annotations that every symbol made inside a `with` statement receives."""
 
-import threading
 from collections import defaultdict
 from collections.abc import Mapping
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
-from glueball.core.interrupts import undisturbed
-
-
-class _Scopes(threading.local):
-    def __init__(self) -> None:
-        self.stack: list[AttrScope] = [AttrScope()]
+from mxnet._frontend.scopes import Scope, ScopeStack
 
 
-class _WithCurrent(type):
-    @property
-    def current(cls) -> "AttrScope":
-        return _scopes.stack[-1]
-
-    @current.setter
-    def current(cls, scope: "AttrScope") -> None:
-        _scopes.stack[-1] = scope
-
-
-class AttrScope(metaclass=_WithCurrent):
+class AttrScope(Scope):
     """Text annotations such as `ctx_group="left"`. An inner scope adds to the outer one."""
 
     _subgraph_names: ClassVar[defaultdict[str, int]] = defaultdict(int)
@@ -47,13 +31,8 @@ class AttrScope(metaclass=_WithCurrent):
         return {**self._attr, **(attr or {})}
 
     def __enter__(self) -> Self:
-        self._attr = _scopes.stack[-1].get(self._attr)
-        _scopes.stack += [self]
-        return self
-
-    @undisturbed
-    def __exit__(self, *_: Any) -> None:
-        del _scopes.stack[-1]
+        self._attr = AttrScope.current.get(self._attr)
+        return super().__enter__()
 
 
-_scopes = _Scopes()
+AttrScope._open = ScopeStack(AttrScope)

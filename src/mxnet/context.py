@@ -37,6 +37,7 @@ class Context(metaclass=_WithDefault):
 
     @property
     def device_type(self) -> str:
+        """ "cpu", "gpu", "cpu_pinned" or "cpu_shared"."""
         return self.devtype2str[self.device_typeid]
 
     def __eq__(self, other: object) -> bool:
@@ -82,18 +83,22 @@ def cpu(device_id: int = 0) -> Context:
 
 
 def cpu_pinned(device_id: int = 0) -> Context:
+    """The CPU, under the name of MXNet's page-locked memory. Its arrays mix with those of `cpu`."""
     return Context("cpu_pinned", device_id)
 
 
 def gpu(device_id: int = 0) -> Context:
+    """An NVIDIA GPU. Whether it exists is checked when an array is put there."""
     return Context("gpu", device_id)
 
 
 def current_context() -> Context:
+    """This thread's default context: `cpu(0)`, or that of the innermost `with` statement."""
     return _defaults.value
 
 
 def num_gpus() -> int:
+    """The number of GPUs that can be used; 0 without a driver or CuPy."""
     return device_count("gpu")
 
 

@@ -42,11 +42,7 @@ __all__ = ["Executor"]
 
 
 def zeros(shape: tuple[int, ...], dtype: Any, ctx: Context, stype: str = "default") -> NDArray:
-    if stype != "default":
-        return sparse.zeros(stype, shape, ctx, dtype)
-    array = NDArray._empty(shape, np.dtype(dtype), device_of(ctx))
-    array._data.fill(0)
-    return array
+    return sparse.zeros(stype, shape, ctx, dtype)
 
 
 def part_of(array: NDArray, shape: tuple[int, ...]) -> NDArray:

@@ -1,45 +1,20 @@
 """Automatic names for symbols and blocks."""
 
-import threading
-from typing import Any, Self
-
-from glueball.core.interrupts import undisturbed
+from mxnet._frontend.scopes import Scope, ScopeStack
 
 
-class _Scopes(threading.local):
-    def __init__(self) -> None:
-        self.stack: list[NameManager] = [NameManager()]
-
-
-class _WithCurrent(type):
-    @property
-    def current(cls) -> "NameManager":
-        return _scopes.stack[-1]
-
-    @current.setter
-    def current(cls, manager: "NameManager") -> None:
-        _scopes.stack[-1] = manager
-
-
-class NameManager(metaclass=_WithCurrent):
+class NameManager(Scope):
     """Numbers unnamed things by their kind: `dense0`, `dense1`. A `with` statement makes it this thread's manager."""
 
     def __init__(self) -> None:
         self._counter: dict[str, int] = {}
 
     def get(self, name: str | None, hint: str) -> str:
+        """`name` if one is given, and otherwise `hint` with the next number."""
         if name:
             return name
         self._counter[hint] = self._counter.get(hint, 0) + 1
         return f"{hint}{self._counter[hint] - 1}"
-
-    def __enter__(self) -> Self:
-        _scopes.stack += [self]
-        return self
-
-    @undisturbed
-    def __exit__(self, *_: Any) -> None:
-        del _scopes.stack[-1]
 
 
 class Prefix(NameManager):
@@ -53,4 +28,4 @@ class Prefix(NameManager):
         return self._prefix + super().get(name, hint)
 
 
-_scopes = _Scopes()
+NameManager._open = ScopeStack(NameManager)

@@ -95,6 +95,7 @@ class MXRecordIO:
         return None
 
     def close(self) -> None:
+        """Close the file. A writer's file appears, whole, only now."""
         if self.is_open:
             self._finish(keep=True)
 

@@ -22,6 +22,7 @@ class Feature(NamedTuple):
 
 
 def feature_list() -> list[Feature]:
+    """Each feature, and whether it is on."""
     found = {
         **dict.fromkeys(("CUDA", "CUDA_RTC"), device_count("gpu") > 0),
         "DIST_KVSTORE": importlib.util.find_spec("mpi4py") is not None,
@@ -43,6 +44,7 @@ class Features(dict[str, Feature]):
         return str(list(self.values()))
 
     def is_enabled(self, feature_name: str) -> bool:
+        """Whether a feature, such as "CUDA", is on. Case does not matter."""
         if feature_name.upper() not in self:
             raise RuntimeError(f"there is no feature {feature_name!r}; the features are: {', '.join(self)}")
         return self[feature_name.upper()].enabled

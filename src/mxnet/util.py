@@ -46,6 +46,7 @@ def setenv(name: str, value: str | None) -> None:
 
 
 def get_gpu_count() -> int:
+    """`mx.context.num_gpus`."""
     return num_gpus()
 
 
@@ -84,6 +85,7 @@ def set_flush_denorms(value: bool) -> bool:
 
 
 def is_np_shape() -> bool:
+    """Whether this thread allows 0-d and zero-size arrays."""
     return state.mode.np_shape
 
 
@@ -102,10 +104,12 @@ def set_np_shape(active: bool | int) -> bool:
 
 
 def is_np_array() -> bool:
+    """Whether Gluon makes `mx.np` arrays in this thread."""
     return _switches.np_array
 
 
 def is_np_default_dtype() -> bool:
+    """Whether `mx.np` defaults to float64 in this thread."""
     return _switches.np_default_dtype
 
 
@@ -125,6 +129,7 @@ def set_np(shape: bool = True, array: bool = True, dtype: bool = False) -> None:
 
 
 def reset_np() -> None:
+    """Turn NumPy semantics off for this thread."""
     set_np(shape=False, array=False)
 
 

@@ -26,3 +26,8 @@ def test_a_description_is_a_pair_with_a_dtype_and_a_layout():
     description = pickle.loads(pickle.dumps(mx.io.DataDesc("x", (5, 2), "int32", "TN")))
     assert (tuple(description), description.dtype) == (("x", (5, 2)), "int32")
     assert [mx.io.DataDesc.get_batch_axis(layout) for layout in (description.layout, None, "C")] == [1, 0, -1]
+
+
+def test_a_renamed_description_keeps_its_dtype_and_layout():
+    renamed = mx.io.DataDesc("a", (2, 1), "int32", "TN")._replace(name="b")
+    assert (*renamed, renamed.dtype, renamed.layout) == ("b", (2, 1), "int32", "TN")

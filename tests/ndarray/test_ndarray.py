@@ -195,3 +195,8 @@ def test_the_tape_as_a_graph():
         y = (x * x + 2 * x - constant).sum(axis=0)
     symbol = mx.sym.Symbol([taped_graph(y)])
     assert mx.nd.CachedOp(symbol)(x * 2, constant).asscalar() == 25
+
+
+def test_full_broadcasts_an_array():
+    filled = mx.nd.full((2, 2), mx.nd.array([1, 2]), dtype="int32")
+    assert (filled.asnumpy().tolist(), filled.dtype, filled.writable) == ([[1, 2], [1, 2]], np.int32, True)

@@ -1,17 +1,9 @@
 """What MXNet offered as experimental."""
 
-import importlib
-import importlib.util
-from typing import Any
-
+from mxnet._frontend.lazy import lazy_submodules as _lazy_submodules
 from mxnet.contrib import io, ndarray, symbol
 from mxnet.contrib import ndarray as nd
 from mxnet.contrib import symbol as sym
 
-
-def __getattr__(name: str) -> Any:
-    """The other submodules load on first use."""
-    name = "quantization" if name == "quant" else name
-    if not name.isidentifier() or importlib.util.find_spec(f"{__name__}.{name}") is None:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return importlib.import_module(f"{__name__}.{name}")
+__getattr__, __dir__ = _lazy_submodules(__name__, quant="quantization")
+__all__ = [name for name in __dir__() if not name.startswith("_")]  # `import *` loads them all

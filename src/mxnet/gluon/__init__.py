@@ -1,10 +1,9 @@
 """Gluon: networks as trees of blocks, which run as plain Python or, hybridized, as compiled graphs."""
 
-import importlib
-import importlib.util
 from typing import Any
 
 from mxnet._frontend.device_keyword import accept_device as _accept_device
+from mxnet._frontend.lazy import lazy_submodules as _lazy_submodules
 from mxnet.gluon import block, parameter, utils
 from mxnet.gluon.block import Block, HybridBlock, SymbolBlock
 from mxnet.gluon.parameter import Constant, DeferredInitializationError, Parameter, ParameterDict, tensor_types
@@ -12,20 +11,18 @@ from mxnet.gluon.parameter import Constant, DeferredInitializationError, Paramet
 __all__ = [
     *("Block", "HybridBlock", "SymbolBlock", "Trainer"),
     *("Constant", "DeferredInitializationError", "Parameter", "ParameterDict", "tensor_types"),
-    *("block", "contrib", "data", "loss", "metric", "model_zoo", "nn", "parameter", "trainer", "utils"),
+    *("block", "contrib", "data", "loss", "metric", "model_zoo", "nn", "parameter", "rnn", "trainer", "utils"),
 ]
 
 _accept_device(Block, SymbolBlock, Parameter, ParameterDict, utils)
 
+_submodule, _names = _lazy_submodules(__name__)
+
 
 def __getattr__(name: str) -> Any:
-    """The layers, losses, data sets and the zoo load on first use."""
-    if name == "Trainer":
-        return importlib.import_module(f"{__name__}.trainer").Trainer
-    if not name.isidentifier() or importlib.util.find_spec(f"{__name__}.{name}") is None:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return importlib.import_module(f"{__name__}.{name}")
+    """The trainer, layers, losses, data sets and the zoo load on first use."""
+    return _submodule("trainer").Trainer if name == "Trainer" else _submodule(name)
 
 
 def __dir__() -> list[str]:
-    return sorted({*globals(), *__all__})
+    return [*_names(), "Trainer"]

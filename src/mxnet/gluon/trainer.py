@@ -146,13 +146,16 @@ class Trainer:
 
     @property
     def optimizer(self) -> Optimizer:
+        """The optimizer. `load_states` replaces it with the saved one."""
         return self._optimizer
 
     @property
     def learning_rate(self) -> float:
+        """The rate now, before any parameter's `lr_mult`."""
         return self._optimizer.learning_rate
 
     def set_learning_rate(self, lr: float) -> None:
+        """Change the rate. It is refused if a scheduler decides it."""
         self._optimizer.set_learning_rate(lr)
 
     def step(self, batch_size: float, ignore_stale_grad: bool = False) -> None:

@@ -110,12 +110,14 @@ class HookHandle:
         self._key: Any = None
 
     def attach(self, hooks_dict: Any, hook: Callable[..., Any]) -> None:
+        """Put `hook` among a block's hooks."""
         if self._hooks is not None:
             raise AssertionError("a HookHandle holds one hook, and this one has been attached")
         self._hooks, self._key = weakref.ref(hooks_dict), id(hook)
         hooks_dict[self._key] = hook
 
     def detach(self) -> None:
+        """Remove the hook. A second call does nothing."""
         hooks = self._hooks and self._hooks()
         if hooks:
             hooks.pop(self._key, None)

@@ -116,20 +116,40 @@ def fixed_crop(src: Any, x0: int, y0: int, w: int, h: int, size: Size | None = N
     return part if size is None or tuple(size) == part.shape[1::-1] else imresize(part, size[0], size[1], interp)
 
 
-def _cropped_anywhere(src: Any, width: int, height: int, size: Size, interp: int) -> tuple[Any, Box]:
-    box = random.randint(0, src.shape[1] - width), random.randint(0, src.shape[0] - height), width, height
-    return fixed_crop(src, *box, size, interp), box
+def centred_box(src_size: Size, size: Size) -> Box:
+    """The middle of an image: `size`, or as much as fits in the same proportions."""
+    width, height = (max(side, 1) for side in scale_down(src_size, size))
+    return (src_size[0] - width) // 2, (src_size[1] - height) // 2, width, height
+
+
+def box_anywhere(src_size: Size, size: Size) -> Box:
+    """`centred_box`, at a random place."""
+    _, _, width, height = centred_box(src_size, size)
+    return random.randint(0, src_size[0] - width), random.randint(0, src_size[1] - height), width, height
+
+
+def random_size_box(src_size: Size, size: Size, area: Any, log_ratio: Sequence[float]) -> Box:
+    """The box that `random_size_crop` cuts out."""
+    least, most = (area, 1.0) if isinstance(area, numeric_types) else area
+    columns, rows = src_size
+    for _ in range(_CROP_ATTEMPTS):
+        count = random.uniform(float(least), float(most)) * (rows * columns)
+        aspect = math.exp(random.uniform(*log_ratio))
+        width, height = round(math.sqrt(count * aspect)), round(math.sqrt(count / aspect))
+        if 0 < width <= columns and 0 < height <= rows:
+            return box_anywhere(src_size, (width, height))
+    return centred_box(src_size, size)
 
 
 def random_crop(src: Any, size: Size, interp: int = 2) -> tuple[Any, Box]:
     """A crop of `size` from anywhere, and its (x, y, width, height). A smaller image gives one that is enlarged."""
-    return _cropped_anywhere(src, *scale_down(src.shape[1::-1], size), size, interp)
+    box = box_anywhere(src.shape[1::-1], size)
+    return fixed_crop(src, *box, size, interp), box
 
 
 def center_crop(src: Any, size: Size, interp: int = 2) -> tuple[Any, Box]:
     """A crop of `size` from the middle, and its (x, y, width, height). A smaller image gives one that is enlarged."""
-    width, height = scale_down(src.shape[1::-1], size)
-    box = (src.shape[1] - width) // 2, (src.shape[0] - height) // 2, width, height
+    box = centred_box(src.shape[1::-1], size)
     return fixed_crop(src, *box, size, interp), box
 
 
@@ -149,16 +169,8 @@ def random_size_crop(
 
     `area` is the least share of the image, or a range. `ratio` is the range of width / height.
     """
-    area = chosen_area(area, kwargs)
-    least, most = (area, 1.0) if isinstance(area, numeric_types) else area
-    rows, columns = src.shape[:2]
-    for _ in range(_CROP_ATTEMPTS):
-        count = random.uniform(float(least), float(most)) * (rows * columns)
-        aspect = math.exp(random.uniform(math.log(ratio[0]), math.log(ratio[1])))
-        width, height = round(math.sqrt(count * aspect)), round(math.sqrt(count / aspect))
-        if 0 < width <= columns and 0 < height <= rows:
-            return _cropped_anywhere(src, width, height, size, interp)
-    return center_crop(src, size, interp)
+    box = random_size_box(src.shape[1::-1], size, chosen_area(area, kwargs), [math.log(bound) for bound in ratio])
+    return fixed_crop(src, *box, size, interp), box
 
 
 def _operand(src: Any, values: Any) -> Any:

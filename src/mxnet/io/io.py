@@ -22,6 +22,11 @@ class DataDesc(_NameAndShape):
         description.dtype, description.layout = dtype, layout
         return description
 
+    def _replace(self, **fields: Any) -> Self:
+        """A copy with another name, shape, dtype or layout."""
+        own: dict[str, Any] = {**self._asdict(), "dtype": self.dtype, "layout": self.layout}
+        return type(self)(**own | fields)
+
     def __repr__(self) -> str:
         return f"DataDesc[{self.name},{self.shape},{self.dtype},{self.layout}]"
 
@@ -74,6 +79,7 @@ class DataIter:
         return self.next()
 
     def next(self) -> DataBatch:
+        """The next batch. After the last, it raises StopIteration until `reset`."""
         if not self.iter_next():
             raise StopIteration
         return DataBatch(self.getdata(), self.getlabel(), self.getpad(), self.getindex())

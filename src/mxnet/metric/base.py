@@ -155,6 +155,7 @@ class CompositeEvalMetric(EvalMetric):
         self.metrics.append(create(metric))
 
     def get_metric(self, index: int) -> EvalMetric:
+        """The metric at that position."""
         if not -len(self.metrics) <= index < len(self.metrics):
             raise IndexError(f"there is no metric {index} among {len(self.metrics)}")
         return self.metrics[index]

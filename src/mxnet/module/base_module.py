@@ -11,7 +11,7 @@ import numpy as np
 
 from glueball.formats.files import Path
 from mxnet import metric, ndarray
-from mxnet.base import MXNetError
+from mxnet.base import MXNetError, _as_list
 from mxnet.initializer import Uniform
 from mxnet.io import DataBatch
 from mxnet.module._checkpoints import Arrays, Given, read_params, write_params
@@ -34,8 +34,8 @@ class NotReadyError(MXNetError, AssertionError):
     """A call came before one that it needs. MXNet asserts there, so programs catch `AssertionError`."""
 
 
-def _as_list(given: Any) -> list[Any]:
-    return [] if given is None else list(given) if isinstance(given, (list, tuple)) else [given]
+def _each(callbacks: Any) -> list[Any]:
+    return [] if callbacks is None else _as_list(callbacks)
 
 
 def _as_metric(given: Any) -> Any:
@@ -91,6 +91,7 @@ class BaseModule:
         return keeps
 
     def forward_backward(self, data_batch: Any) -> None:
+        """`forward` in training mode, then `backward`."""
         self.forward(data_batch, is_train=True)
         self.backward()
 
@@ -127,10 +128,10 @@ class BaseModule:
         nbatch = 0
         for eval_batch in self._inferred(eval_data, num_batch, reset, sparse_row_id_fn):
             self._measure(eval_metric, eval_batch)
-            for callback in _as_list(batch_end_callback):
+            for callback in _each(batch_end_callback):
                 callback(BatchEndParam(epoch, nbatch, eval_metric, locals()))
             nbatch += 1
-        for callback in _as_list(score_end_callback):
+        for callback in _each(score_end_callback):
             callback(BatchEndParam(epoch, nbatch, eval_metric, locals()))
         return eval_metric.get_name_value()
 
@@ -225,7 +226,7 @@ class BaseModule:
 
             trained = self.get_params()
             self.set_params(*trained)  # each context has gathered statistics of its own; all go on from their mean
-            for callback in _as_list(epoch_end_callback):
+            for callback in _each(epoch_end_callback):
                 callback(epoch, self.symbol, *trained)
 
             if eval_data is not None:
@@ -260,7 +261,7 @@ class BaseModule:
             following = next(batches, None)  # not sooner: an iterator may reuse its arrays
             if end_of_batch := following is None:
                 results = eval_metric.get_global_name_value()  # before a callback can reset the metric
-            for callback in _as_list(callbacks):
+            for callback in _each(callbacks):
                 callback(BatchEndParam(epoch, nbatch, eval_metric, locals()))
             data_batch, nbatch = following, nbatch + 1
         return results
@@ -284,9 +285,11 @@ class BaseModule:
         )
 
     def save_params(self, fname: Path) -> None:
+        """Write the parameters under "arg:name" and "aux:name"."""
         write_params(fname, *self.get_params())
 
     def load_params(self, fname: Path) -> None:
+        """Read what `save_params` or a checkpoint wrote."""
         self.set_params(*read_params(fname))
 
     def get_states(self, merge_multi_context: bool = True) -> list[Any]:
@@ -317,14 +320,17 @@ class BaseModule:
 
     @property
     def data_names(self) -> Any:
+        """The names of the data inputs."""
         self._undefined("data_names")
 
     @property
     def output_names(self) -> Any:
+        """The names of the outputs."""
         self._undefined("output_names")
 
     @property
     def data_shapes(self) -> Any:
+        """The descriptions of the data inputs."""
         self._undefined("data_shapes")
 
     @property
@@ -407,4 +413,5 @@ class BaseModule:
         self._undefined("update_metric")
 
     def install_monitor(self, mon: Any) -> None:
+        """Have a `Monitor` watch the module's executors."""
         self._undefined("install_monitor")

@@ -7,8 +7,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from mxnet import autograd, ndarray
+from mxnet._frontend.copies import mean_on_cpu
 from mxnet.base import MXNetError
-from mxnet.context import Context, cpu
+from mxnet.context import Context
 from mxnet.executor import Executor
 from mxnet.executor_manager import _split_input_slice
 from mxnet.io import DataDesc
@@ -61,12 +62,6 @@ def _joined(groups: list[list[NDArray]], axes: Sequence[int], merge: bool) -> li
         return ndarray.concat(*(part.as_in_context(parts[0].context) for part in parts), dim=axis)
 
     return list(map(join, groups, axes)) if merge else groups
-
-
-def _mean_on_cpu(copies: Sequence[NDArray]) -> NDArray:
-    """Written as the first plus the mean difference, so that equal copies give exactly their value."""
-    first, *others = (copy.as_in_context(cpu()) for copy in copies)
-    return first + sum(other - first for other in others) / len(copies) if others else first
 
 
 class DataParallelExecutorGroup:
@@ -224,7 +219,7 @@ class DataParallelExecutorGroup:
         groups = (arg_params, self.param_names, self.param_arrays), (aux_params, self.aux_names, self.aux_arrays)
         with autograd.pause():
             for target, names, arrays in groups:
-                for name, mean in zip(names, map(_mean_on_cpu, arrays)):
+                for name, mean in zip(names, map(mean_on_cpu, arrays)):
                     if name in target and (target[name].shape, target[name].dtype) == (mean.shape, mean.dtype):
                         mean.copyto(target[name])
                     else:

@@ -1,8 +1,6 @@
 """`mx.nd`: arrays that are computed as soon as they are asked for."""
 
-import importlib
-from typing import Any
-
+from mxnet._frontend.lazy import lazy_submodules as _lazy_submodules
 from mxnet._frontend.old_homes import forward_to_package as _forward_to_package
 from mxnet.ndarray import _internal, contrib, image, linalg, op, random, sparse
 from mxnet.ndarray.op import *
@@ -17,15 +15,7 @@ from mxnet.ndarray.keys import *
 from mxnet.ndarray.ndarray import NDArray, waitall
 from mxnet.ndarray.utils import load, load_frombuffer, save
 
-_LAZY_MODULES = {"np": "numpy", "numpy": "numpy", "npx": "numpy_extension", "numpy_extension": "numpy_extension"}
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _LAZY_MODULES:
-        raise AttributeError(f"module 'mxnet.ndarray' has no attribute {name!r}")
-    globals()[name] = importlib.import_module(f"{__name__}.{_LAZY_MODULES[name]}")
-    return globals()[name]
-
+__getattr__, __dir__ = _lazy_submodules(__name__, np="numpy", npx="numpy_extension")
 
 _forward_to_package("mxnet.ndarray.ndarray")
 _forward_to_package("mxnet.ndarray.utils")

@@ -8,6 +8,7 @@ from glueball.core.dtypes import DType, as_dtype, float32
 from glueball.core.errors import InvalidValue
 from glueball.ops.attributes import parse_int, tuple_of
 from mxnet._frontend.imperative import apply
+from mxnet.base import numeric_types
 from mxnet.context import Context, current_context, device_of
 from mxnet.ndarray import sparse
 from mxnet.ndarray.ndarray import NDArray
@@ -73,8 +74,12 @@ def ones(shape: Any, ctx: Context | None = None, dtype: Any = None, **kwargs: An
     return apply("_ones", NDArray, shape=_filled_shape(shape), ctx=ctx, dtype=dtype, **kwargs)
 
 
-def full(shape: Any, val: float, ctx: Context | None = None, dtype: Any = np.float32, out: Any = None) -> NDArray:
-    """An array with `val` everywhere."""
+def full(shape: Any, val: Any, ctx: Context | None = None, dtype: Any = np.float32, out: Any = None) -> NDArray:
+    """An array with `val` everywhere. That is a number, or an array that broadcasts to the shape."""
+    if not isinstance(val, (str, *numeric_types)):
+        out = empty(_filled_shape(shape), ctx, dtype) if out is None else out
+        out[...] = val
+        return out
     return apply("_full", NDArray, shape=_filled_shape(shape), value=val, ctx=ctx, dtype=dtype, out=out)
 
 

@@ -10,8 +10,9 @@ from glueball.core.errors import InvalidValue
 from glueball.core.extents import normalize_axes, normalize_axis
 from mxnet._frontend.imperative import apply
 from mxnet.base import integer_types, numeric_types
+from mxnet.ndarray._arithmetic import binary_method
 from mxnet.ndarray.creation import array
-from mxnet.ndarray.ndarray import NDArray, binary_method
+from mxnet.ndarray.ndarray import NDArray
 
 __all__ = [
     "add", "concatenate", "divide", "equal", "greater", "greater_equal", "histogram", "lesser", "lesser_equal",

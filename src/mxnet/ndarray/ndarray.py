@@ -13,12 +13,11 @@ from glueball.core.dtypes import BY_CODE, DType, as_dtype
 from glueball.core.errors import InvalidValue
 from glueball.formats import params
 from glueball.ops import OPERATORS
-from glueball.ops.attributes import parse_number
 from glueball.ops.tensor.shapes import resolve_codes
 from glueball.runtime import postponed
 from glueball.runtime.array import UNSTAMPED, Array, Spec
 from glueball.runtime.backward import backward
-from glueball.runtime.dispatch import invoke, invoke_pair, invoke_with_number, prepare
+from glueball.runtime.dispatch import invoke, prepare
 from glueball.runtime.state import state
 from glueball.runtime.tape import leaf_of, mark_variable
 from glueball.runtime.transfer import is_reachable, transfer
@@ -26,9 +25,10 @@ from mxnet._frontend import handles
 from mxnet._frontend.fluent import add_fluent_methods
 from mxnet._frontend.imperative import apply, is_tracked
 from mxnet._frontend.imperative import is_traced as is_traced
-from mxnet.base import MXNetError, numeric_types
+from mxnet.base import MXNetError
 from mxnet.context import Context, device_of
 from mxnet.ndarray import indexing
+from mxnet.ndarray._arithmetic import arithmetic_methods, binary_method
 
 # Names that programs import from this module of MXNet's.
 py_slice = slice
@@ -42,46 +42,12 @@ def waitall() -> None:
     synchronize()
 
 
-def binary_method(
-    with_array: str, with_scalar: str, swapped: bool = False, in_place: bool = False
-) -> Callable[..., Any]:
-    """An arithmetic method. Its calls are prepared once, so `a + b` and `a * 2` cost one lookup."""
-    array_call, _ = prepare(OPERATORS[with_array], {})
-    scalar_calls = {kind: prepare(OPERATORS[with_scalar], {"scalar": kind(0)})[0] for kind in (int, float)}
-
-    def method(self: "NDArray", other: Any) -> Any:
-        if isinstance(other, NDArray):
-            if in_place:
-                return invoke(array_call, (self, other), (), type(self), [self])[0]
-            if swapped:
-                return invoke_pair(array_call, other, self, type(self))
-            return invoke_pair(array_call, self, other, type(self))
-        if type(other) is not float:
-            if not isinstance(other, numeric_types):
-                return NotImplemented
-            other = parse_number(other)
-        if not in_place:
-            return invoke_with_number(scalar_calls[type(other)], self, other, type(self))
-        scalar = np.array(other, np.float64 if type(other) is float else np.int64)
-        return invoke(scalar_calls[type(other)], (self,), (scalar,), type(self), [self])[0]
-
-    return method
-
-
-def _arithmetic(with_array: str, with_scalar: str, scalar_first: str | None = None) -> tuple[Any, Any, Any]:
-    """The plain, reflected and in-place methods of one operation."""
-    return (
-        binary_method(with_array, with_scalar),
-        binary_method(with_array, scalar_first or with_scalar, swapped=True),
-        binary_method(with_array, with_scalar, in_place=True),
-    )
-
-
 class NDArray(Array):
     """A row-major array on one device. Make one with `mx.nd.array`, `mx.nd.zeros` and their like."""
 
     __slots__ = ()
     __array_priority__ = 1000.0
+    writable: ClassVar[bool] = True  # there are no read-only arrays
     _numpy_semantics: ClassVar[bool] = False  # indexing gives 0-d arrays, and reads True and False as masks
 
     def __init__(self, handle: Any, writable: bool = True) -> None:
@@ -127,40 +93,47 @@ class NDArray(Array):
 
     @property
     def shape(self) -> tuple[int, ...]:
+        """The extent of each axis."""
         return self._spec.shape
 
     @property
     def dtype(self) -> Any:
+        """The type of the elements, such as `numpy.float32`."""
         return self._spec.dtype.type
 
     @property
     def size(self) -> int:
+        """The number of elements."""
         return math.prod(self._spec.shape)
 
     @property
     def ndim(self) -> int:
+        """The number of axes."""
         return len(self._spec.shape)
 
     @property
     def context(self) -> Context:
+        """Where the array lives. `ctx` and `device` are the same."""
         return Context(*self._spec.device)
 
     ctx = device = context
 
     @property
     def stype(self) -> str:
+        """The storage type: "default", "row_sparse" or "csr"."""
         return "default"
 
     @property
     def T(self) -> Self:
+        """A copy with the axes reversed; a vector itself."""
         return self if self.ndim < 2 else apply("transpose", type(self), self)
 
-    __add__, __radd__, __iadd__ = _arithmetic("broadcast_add", "_plus_scalar")
-    __sub__, __rsub__, __isub__ = _arithmetic("broadcast_sub", "_minus_scalar", "_rminus_scalar")
-    __mul__, __rmul__, __imul__ = _arithmetic("broadcast_mul", "_mul_scalar")
-    __truediv__, __rtruediv__, __itruediv__ = _arithmetic("broadcast_div", "_div_scalar", "_rdiv_scalar")
-    __mod__, __rmod__, __imod__ = _arithmetic("broadcast_mod", "_mod_scalar", "_rmod_scalar")
-    __pow__, __rpow__, _ = _arithmetic("broadcast_power", "_power_scalar", "_rpower_scalar")
+    __add__, __radd__, __iadd__ = arithmetic_methods("broadcast_add", "_plus_scalar")
+    __sub__, __rsub__, __isub__ = arithmetic_methods("broadcast_sub", "_minus_scalar", "_rminus_scalar")
+    __mul__, __rmul__, __imul__ = arithmetic_methods("broadcast_mul", "_mul_scalar")
+    __truediv__, __rtruediv__, __itruediv__ = arithmetic_methods("broadcast_div", "_div_scalar", "_rdiv_scalar")
+    __mod__, __rmod__, __imod__ = arithmetic_methods("broadcast_mod", "_mod_scalar", "_rmod_scalar")
+    __pow__, __rpow__, _ = arithmetic_methods("broadcast_power", "_power_scalar", "_rpower_scalar")
     del _
     __eq__ = binary_method("broadcast_equal", "_equal_scalar")
     __ne__ = binary_method("broadcast_not_equal", "_not_equal_scalar")

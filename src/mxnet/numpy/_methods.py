@@ -57,6 +57,7 @@ class NumpyMethods:
 
     @property
     def T(self) -> Operand:
+        """A copy with the axes reversed."""
         return _shapes.transpose(self)
 
     def astype(
@@ -68,6 +69,7 @@ class NumpyMethods:
         return self if not copy and getattr(self, "dtype", "") == dtype else call("_npi_cast", self, dtype=dtype)
 
     def copy(self, order: str = "C") -> Operand:
+        """The same values in new memory."""
         require_default("copy", order=(order, "C", "K", "A"))
         return call("_np_copy", self)
 
@@ -82,24 +84,31 @@ class NumpyMethods:
         return _shapes.transpose(self, axes[0] if len(axes) == 1 else axes or None)
 
     def flatten(self, order: str = "C") -> Operand:
+        """A copy of the elements as a vector."""
         return _shapes.ravel(self, order)
 
     def sum(self, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: bool = False) -> Operand:
+        """The sum along `axis`, or of all elements."""
         return _reductions.sum(self, axis, dtype, keepdims, out=out)
 
     def max(self, axis: Any = None, out: Any = None, keepdims: bool = False) -> Operand:
+        """The largest element along `axis`, or of all."""
         return _reductions.max(self, axis, keepdims, out)
 
     def min(self, axis: Any = None, out: Any = None, keepdims: bool = False) -> Operand:
+        """The smallest element along `axis`, or of all."""
         return _reductions.min(self, axis, keepdims, out)
 
     def all(self, axis: Any = None, out: Any = None, keepdims: bool = False) -> Operand:
+        """Whether every element differs from 0."""
         return _reductions.all(self, axis, keepdims, out)
 
     def any(self, axis: Any = None, out: Any = None, keepdims: bool = False) -> Operand:
+        """Whether some element differs from 0."""
         return _reductions.any(self, axis, keepdims, out)
 
     def clip(self, min: Any = None, max: Any = None, out: Any = None) -> Operand:
+        """Each element limited to [min, max]."""
         return _ufuncs.clip(self, min, max, out)
 
     prod, mean, std, var = _reductions.prod, _reductions.mean, _reductions.std, _reductions.var

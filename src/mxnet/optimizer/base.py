@@ -10,14 +10,11 @@ from typing import Any, ClassVar, TypeVar
 import numpy as np
 
 from mxnet._api import API_2
+from mxnet.base import _as_list
 from mxnet.ndarray import NDArray
 from mxnet.util import is_np_array
 
 Registered = TypeVar("Registered", bound=type)
-
-
-def listed(one_or_several: Any) -> Sequence[Any]:
-    return one_or_several if isinstance(one_or_several, (list, tuple)) else [one_or_several]
 
 
 class Optimizer:
@@ -129,7 +126,7 @@ class Optimizer:
 
     def update_multi_precision(self, index: Any, weight: Any, grad: Any, state: Any) -> None:
         """`update`, for a state that `create_state_multi_precision` made."""
-        if not any(map(self._has_master, listed(weight))):
+        if not any(map(self._has_master, _as_list(weight))):
             self.update(index, weight, grad, state)
             return
         indices, weights, grads, states = map(list, self._as_lists(index, weight, grad, state))
@@ -152,11 +149,13 @@ class Optimizer:
         return self.lr if self.lr_scheduler is None else self.lr_scheduler(self.num_update)
 
     def set_learning_rate(self, lr: float) -> None:
+        """Change the rate. It is refused if a scheduler decides it."""
         if self.lr_scheduler is not None:
             raise UserWarning("the learning rate cannot be set, because this optimizer's scheduler decides it")
         self.lr = lr
 
     def set_lr_scale(self, args_lrscale: Any) -> None:
+        """Withdrawn, as in MXNet 1.9.1; use `set_lr_mult`."""
         raise DeprecationWarning("set_lr_scale was withdrawn; use set_lr_mult")
 
     def _annotated(self, key: str) -> dict[str, float]:
@@ -180,7 +179,7 @@ class Optimizer:
 
     def _update_count(self, index: Any) -> None:
         counts, start = self._index_update_count, self.begin_num_update
-        for one in listed(index):
+        for one in _as_list(index):
             count = counts[one] = counts.get(one, start) + 1
             if count > self.num_update:
                 self.num_update = count

@@ -8,17 +8,16 @@ import numpy as np
 
 from glueball.ops.optimizers.formulas import Formula
 from glueball.runtime import fused_update
+from mxnet.base import _as_list
 from mxnet.ndarray import NDArray
 from mxnet.ndarray.sparse import RowSparseNDArray
-from mxnet.optimizer.base import Optimizer, listed
+from mxnet.optimizer.base import Optimizer
 
 
 def zeros_for(weight: NDArray, at_least_float32: bool = False) -> NDArray:
     """A state's first value."""
     dtype = np.promote_types(weight.dtype, np.float32) if at_least_float32 else weight._spec.dtype
-    state = NDArray._empty(weight.shape, dtype, weight._spec.device)
-    state._data.fill(0)
-    return state
+    return NDArray._zeros(weight.shape, dtype, weight._spec.device)
 
 
 def positive_or_none(limit: float | None) -> float | None:
@@ -26,7 +25,7 @@ def positive_or_none(limit: float | None) -> float | None:
 
 
 def _arrays_in(state: Any) -> Sequence[NDArray]:
-    return (state,) if isinstance(state, NDArray) else [array for array in listed(state) if array is not None]
+    return (state,) if isinstance(state, NDArray) else [array for array in _as_list(state) if array is not None]
 
 
 class FusedOptimizer(Optimizer):
@@ -93,4 +92,4 @@ class FusedOptimizer(Optimizer):
 
     def _with_master_last(self, state: Any) -> tuple[Any, ...]:
         master, rest = self._master_and_rest(state)
-        return (*listed(rest), master)
+        return (*_as_list(rest), master)

@@ -51,9 +51,11 @@ class _Interval(_Named):
         self._started: int | None = None
 
     def start(self) -> None:
+        """Begin the interval."""
         self._started = perf_counter_ns()
 
     def stop(self) -> None:
+        """End the interval, and add it to the profile."""
         started, self._started = self._started, None
         if started is None:
             raise MXNetError(f"the {type(self).__name__.lower()} {self.name!r} was stopped without being started")
@@ -98,6 +100,7 @@ class Counter(_Named):
             self.set_value(value)
 
     def set_value(self, value: Any) -> None:
+        """Change the number, and add the new one to the profile."""
         self._value = int(value) if isinstance(value, float) and value.is_integer() else operator.index(value)
         _note("counter", self._category, self.name, perf_counter_ns(), self._value)
 

@@ -1,24 +1,15 @@
 """`mx.sym`: computations as graphs, which are composed first and run later."""
 
-import importlib
-from typing import Any
-
+from mxnet._frontend.lazy import lazy_submodules as _lazy_submodules
 from mxnet._frontend.old_homes import forward_to_package as _forward_to_package
 from mxnet.symbol import _internal, contrib, image, linalg, op, random, sparse
 from mxnet.symbol.op import *
 
 # isort: split
+from mxnet.symbol._variables import Group, Variable, var
 from mxnet.symbol.functions import *  # hand-written functions come last, and win over operators of their name
-from mxnet.symbol.symbol import Group, Symbol, Variable, var
+from mxnet.symbol.symbol import Symbol
 
-_LAZY_MODULES = {"np": "numpy", "numpy": "numpy", "npx": "numpy_extension", "numpy_extension": "numpy_extension"}
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _LAZY_MODULES:
-        raise AttributeError(f"module 'mxnet.symbol' has no attribute {name!r}")
-    globals()[name] = importlib.import_module(f"{__name__}.{_LAZY_MODULES[name]}")
-    return globals()[name]
-
+__getattr__, __dir__ = _lazy_submodules(__name__, np="numpy", npx="numpy_extension")
 
 _forward_to_package("mxnet.symbol.symbol")

@@ -1,31 +1,27 @@
-"""The Symbol class, and variables."""
+"""The Symbol class."""
 
 import importlib
 import numbers
 from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any, NoReturn, Self
 
-from glueball.core.dtypes import CODE_OF, as_dtype
 from glueball.formats import symbol_json
 from glueball.formats.files import Path, replacing
-from glueball.formats.params import STORAGE_CODES
 from glueball.graph.inference import Inference
 from glueball.graph.node import (
     HIDDEN_KEYS,
     Entry,
     Node,
     auxiliary_states,
-    is_annotation,
     post_order,
     stored_key,
     substitute,
     variables,
 )
 from glueball.graph.rewrites import without_amp_casts
-from glueball.ops.attributes import to_text
 from glueball.runtime.state import state
 from mxnet._frontend.fluent import add_fluent_methods
-from mxnet._frontend.symbolic import Heads, annotations, apply
+from mxnet._frontend.symbolic import Heads, apply
 from mxnet._partition.symbols import optimize_symbol
 from mxnet.base import MXNetError, NotImplementedForSymbol, numeric_types
 from mxnet.context import Context, current_context
@@ -155,15 +151,19 @@ class Symbol(Heads):
         return [x for x in nodes if x.operator is None and x not in states], [x for x in nodes if x in states]
 
     def list_arguments(self) -> list[str]:
+        """The names of the variables, less the auxiliary states, in the order that `bind` takes them."""
         return [node.name for node in self._partition()[0]]
 
     def list_auxiliary_states(self) -> list[str]:
+        """The names of the variables that operators update themselves, such as BatchNorm's statistics."""
         return [node.name for node in self._partition()[1]]
 
     def list_inputs(self) -> list[str]:
+        """The names of all variables."""
         return [node.name for node in variables(self._heads)]
 
     def list_outputs(self) -> list[str]:
+        """The names of the outputs, such as "fc1_output"."""
         return [node.output_name(index) for node, index in self._heads]
 
     def get_internals(self) -> Self:
@@ -317,9 +317,11 @@ class Symbol(Heads):
         raise MXNetError("a gradient is not available as a Symbol; bind the symbol and call backward")
 
     def astype(self, dtype: Any = None, **kwargs: Any) -> Self:
+        """The elements in another dtype."""
         return apply("cast", type(self), self, dtype=dtype, **kwargs)
 
     def as_nd_ndarray(self) -> "Symbol":
+        """The same outputs as an `mx.sym` symbol."""
         return self
 
     def as_np_ndarray(self) -> "Symbol":
@@ -328,15 +330,19 @@ class Symbol(Heads):
 
     # A symbol has no memory to share, so `inplace` changes nothing; it is there for code written for arrays.
     def expand_dims(self, axis: int, inplace: bool = False, **kwargs: Any) -> Self:
+        """The output with a new axis of extent 1."""
         return apply("expand_dims", type(self), self, axis=axis, **kwargs)
 
     def flatten(self, inplace: bool = False, **kwargs: Any) -> Self:
+        """A matrix with one row for each index of the first axis."""
         return apply("flatten", type(self), self, **kwargs)
 
     def squeeze(self, axis: Any = None, inplace: bool = False, **kwargs: Any) -> Self:
+        """The output without the given axes of extent 1, or all of them."""
         return apply("squeeze", type(self), self, axis=axis, **kwargs)
 
     def diag(self, k: int = 0, **kwargs: Any) -> Self:
+        """The diagonal `k` above the main one; or for a vector, the matrix with it on that diagonal."""
         return apply("diag", type(self), self, k=k, **kwargs)
 
     as_in_context = _needs_values("as_in_context")
@@ -353,45 +359,3 @@ class Symbol(Heads):
 
 
 add_fluent_methods(Symbol, lambda: importlib.import_module("mxnet.symbol"))
-
-
-def var(
-    name: str,
-    attr: dict[str, str] | None = None,
-    shape: Any = None,
-    lr_mult: float | None = None,
-    wd_mult: float | None = None,
-    dtype: Any = None,
-    init: Any = None,
-    stype: str | None = None,
-    **kwargs: Any,
-) -> Symbol:
-    """An input of a graph. Further keywords are annotations, and must be written `__like_this__`."""
-    if not isinstance(name, str):
-        raise TypeError(f"a variable's name must be a string, not {type(name).__name__}")
-    for key in kwargs:
-        if not is_annotation(key):
-            raise ValueError(f"the annotation {key!r} must start and end with two underscores")
-    if stype is not None and stype not in STORAGE_CODES:
-        raise ValueError(f"stype must be one of {', '.join(STORAGE_CODES)}, not {stype!r}")
-    known = {
-        "__shape__": shape,
-        "__lr_mult__": lr_mult,
-        "__wd_mult__": wd_mult,
-        "__dtype__": None if dtype is None else CODE_OF[as_dtype(dtype)],
-        "__init__": init if init is None or isinstance(init, str) else init.dumps(),
-        "__storage_type__": None if stype is None else STORAGE_CODES[stype],
-    }
-    given = {key: to_text(value) for key, value in (known | kwargs).items() if value is not None}
-    return Symbol([Entry(Node(None, name, annotations(attr) | given))])
-
-
-Variable = var
-
-
-def Group(symbols: Iterable[Symbol], create_fn: type[Symbol] = Symbol) -> Symbol:
-    """One symbol with the outputs of all."""
-    symbols = list(symbols)
-    if not symbols or not all(isinstance(symbol, Symbol) for symbol in symbols):
-        raise TypeError("Group takes a list of symbols, and at least one")
-    return create_fn([entry for symbol in symbols for entry in symbol._heads])

@@ -5,7 +5,7 @@ from typing import Any
 
 from mxnet.gluon._shared import some_of
 from mxnet.gluon.parameter import Parameter, ParameterDict
-from mxnet.gluon.parameter._parameter import merge_shapes
+from mxnet.gluon.parameter._shapes import merge_shapes
 
 
 def _slots(block: Any, start: str = "") -> Iterator[tuple[str, Any, str]]:

@@ -10,7 +10,9 @@ import numpy as np
 from mxnet import ndarray
 from mxnet.context import Context
 from mxnet.gluon._shared import some_of
-from mxnet.gluon.parameter._parameter import Constant, Parameter, as_shape, merge_shapes
+from mxnet.gluon.parameter._constant import Constant
+from mxnet.gluon.parameter._parameter import Parameter
+from mxnet.gluon.parameter._shapes import as_shape, merge_shapes
 from mxnet.ndarray import NDArray
 
 ROLE_PREFIXES = ("arg:", "aux:")  # what exports and checkpoints put before names
@@ -90,6 +92,7 @@ class ParameterDict:
 
     @property
     def prefix(self) -> str:
+        """What `get` puts before a name."""
         return self._prefix
 
     def _find(self, name: str) -> Parameter | None:
@@ -153,10 +156,12 @@ class ParameterDict:
             parameter.initialize(None, ctx, init, force_reinit=force_reinit)
 
     def zero_grad(self) -> None:
+        """Clear every parameter's gradients."""
         for parameter in self.values():
             parameter.zero_grad()
 
     def reset_ctx(self, ctx: Any) -> None:
+        """Move every parameter to other contexts."""
         for parameter in self.values():
             parameter.reset_ctx(ctx)
 

@@ -1,6 +1,5 @@
 """A parameter: an array on each context, its gradient, and how to make them once the shape is known."""
 
-import numbers
 import warnings
 import weakref
 from collections.abc import Sequence
@@ -15,33 +14,19 @@ from glueball.runtime.state import state
 from glueball.runtime.tape import mark_variable
 from mxnet import autograd, ndarray, symbol
 from mxnet._api import API_2
+from mxnet._frontend.copies import mean_on_cpu
 from mxnet.base import MXNetError
 from mxnet.context import Context, cpu, current_context
 from mxnet.gluon._shared import Dependents, array_class, first_call, is_numpy, makes_numpy
+from mxnet.gluon.parameter._shapes import Shape, as_shape, merge_shapes
 from mxnet.ndarray import NDArray
 from mxnet.util import is_np_shape
 
 STORAGE_TYPES = ("default", "row_sparse", "csr")
-Shape = tuple[int, ...]
 
 
 class DeferredInitializationError(MXNetError):
     """A parameter has no array yet, because its shape waits for the first call."""
-
-
-def as_shape(shape: Any) -> Shape | None:
-    if shape is None:
-        return None
-    return (int(shape),) if isinstance(shape, numbers.Integral) else tuple(map(int, shape))
-
-
-def merge_shapes(known: Shape | None, other: Shape) -> Shape | None:
-    """What two shapes say together, where 0 and -1 are unknown extents. None if they disagree."""
-    if known is None:
-        return other
-    if len(known) != len(other) or any(a > 0 and b > 0 and a != b for a, b in zip(known, other)):
-        return None
-    return tuple(a if a > 0 else b for a, b in zip(known, other))
 
 
 def _contexts(ctx: Context | Sequence[Context] | None) -> list[Context]:
@@ -63,6 +48,8 @@ class Parameter:
     `grad_req` is "write", "add" (clear it with `zero_grad`) or "null". `lr_mult` and `wd_mult` scale the
     optimizer's rates for this parameter, and `init` wins over the initializer that the whole block is given.
     """
+
+    _kind = "Parameter"
 
     def __init__(
         self,
@@ -99,8 +86,7 @@ class Parameter:
         self.grad_req = grad_req
 
     def __repr__(self) -> str:
-        kind = "Constant" if isinstance(self, Constant) else "Parameter"
-        return f"{kind} {self.name} (shape={self.shape}, dtype={self.dtype})"
+        return f"{self._kind} {self.name} (shape={self.shape}, dtype={self.dtype})"
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_var": None, "_weak_trainer": None, "_dependents": None}
@@ -112,6 +98,7 @@ class Parameter:
 
     @property
     def grad_req(self) -> str:
+        """ "write", "add" or "null". Assigning to it makes or drops the gradients."""
         return self._grad_req
 
     @grad_req.setter
@@ -276,11 +263,8 @@ class Parameter:
         """The mean of the contexts' arrays, as a new array on the CPU."""
         arrays = self._check_and_get(self._data, list)
         with untracked():
-            first, *others = (array.copyto(cpu()) for array in arrays)
-            if not others or self._stype != "default" or np.dtype(self._dtype).kind != "f":
-                return first
-            # Summing differences keeps equal copies exact, and float16 from overflowing.
-            return first + sum(other - first for other in others) / len(arrays)
+            is_averaged = len(arrays) > 1 and self._stype == "default" and np.dtype(self._dtype).kind == "f"
+            return mean_on_cpu(arrays) if is_averaged else arrays[0].copyto(cpu())
 
     def reset_ctx(self, ctx: Any) -> None:
         """Move to other contexts. Gradients start again from zero."""
@@ -457,37 +441,3 @@ class Parameter:
         if self._stype != "default" and current and trainer and current is not trainer:
             raise RuntimeError(f"Parameter {self.name!r} is {self._stype}, and so can have only one Trainer")
         self._trainer = trainer
-
-
-class _CopyOf:
-    """The initializer of a constant."""
-
-    def __init__(self, value: NDArray) -> None:
-        self.value = value
-
-    def __call__(self, _: str, array: NDArray) -> None:
-        self.value.as_nd_ndarray().astype(array.dtype, copy=False).copyto(array.as_nd_ndarray())
-
-
-class Constant(Parameter):
-    """A parameter that keeps `value`, and gets no gradient. Gluon 2's `Constant(value)` leaves out the name."""
-
-    def __init__(self, name: Any = "const", value: Any = None) -> None:
-        if value is None:
-            if isinstance(name, str):
-                raise TypeError(f"Constant {name!r} needs a value")
-            name, value = "const", name
-        with untracked():
-            self.value = value if isinstance(value, NDArray) else ndarray.array(value)
-            if makes_numpy() and self.value.stype == "default":
-                self.value = self.value.as_np_ndarray()
-        super().__init__(name, "null", self.value.shape, self.value.dtype, init=_CopyOf(self.value))
-
-    @property
-    def grad_req(self) -> str:
-        return "null"
-
-    @grad_req.setter
-    def grad_req(self, req: str) -> None:
-        if req != "null":
-            warnings.warn(f"Constant {self.name!r} gets no gradient, so its grad_req stays 'null'", stacklevel=2)

@@ -72,8 +72,10 @@ class VariationalDropoutCell(ModifierCell):
         self.reset()
         axis = sequences.time_axis(layout)
         dropped = _dropped_alike(sequences.merged(inputs, axis), self.drop_inputs, axis)
-        with self._unwrapped() as cell:
-            outputs, states = cell.unroll(length, dropped, begin_state, layout, True, valid_length=valid_length)
+        with self._unwrapped():
+            outputs, states = self.base_cell.unroll(
+                length, dropped, begin_state, layout, True, valid_length=valid_length
+            )
         return sequences.arranged(_dropped_alike(outputs, self.drop_outputs, axis), merge_outputs, length, axis), states
 
     def __repr__(self) -> str:

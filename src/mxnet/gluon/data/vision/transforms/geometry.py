@@ -7,11 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from glueball.ops.image import pixels
 from mxnet import ndarray
 from mxnet.base import numeric_types
 from mxnet.gluon._flavour import flavoured
 from mxnet.gluon.block import Block, HybridBlock
 from mxnet.gluon.data.vision.transforms.pipeline import HybridRandomApply, ImageOperator
+from mxnet.image.functions import Box, box_anywhere, centred_box, random_size_box
 from mxnet.image.rotation import as_batch, imrotate
 
 __all__ = [
@@ -27,10 +29,6 @@ __all__ = [
 ]
 
 Size = int | Sequence[int]
-Box = tuple[int, int, int, int]  # left, top, width, height
-
-_BILINEAR, _BICUBIC, _AREA, _BY_DIRECTION, _AT_RANDOM = 1, 2, 3, 9, 10
-_CROP_ATTEMPTS = 10
 
 
 class _RandomFlip(ImageOperator):
@@ -75,7 +73,7 @@ class CropResize(HybridBlock):
         super().__init__()
         self._box = {"x": x, "y": y, "width": width, "height": height}
         self._size = size
-        self._interpolation = _BILINEAR if interpolation is None else interpolation
+        self._interpolation = pixels.BILINEAR if interpolation is None else interpolation
 
     def hybrid_forward(self, F: Any, x: Any) -> Any:
         image = flavoured(F, x).image
@@ -94,22 +92,7 @@ class _Crop(Block):
         self._interpolation = interpolation
 
     def _box(self, width: int, height: int) -> Box:
-        """The middle of the image: of the wanted size, or else as large as fits in the same proportions."""
-        box_width, box_height = self._size
-        if box_height > height:
-            box_width, box_height = box_width * height / box_height, height
-        if box_width > width:
-            box_width, box_height = width, box_height * width / box_width
-        box_width, box_height = max(int(box_width), 1), max(int(box_height), 1)
-        return (width - box_width) // 2, (height - box_height) // 2, box_width, box_height
-
-    def _method(self, width: int, height: int) -> int:
-        if self._interpolation == _AT_RANDOM:
-            return random.randrange(5)
-        if self._interpolation == _BY_DIRECTION:
-            growth = (self._size[0] - width, self._size[1] - height)
-            return _BICUBIC if min(growth) > 0 else _AREA if max(growth) < 0 else _BILINEAR
-        return self._interpolation
+        return centred_box((width, height), self._size)
 
     def forward(self, x: Any) -> Any:
         if x.ndim != 3:
@@ -118,7 +101,8 @@ class _Crop(Block):
         cropped = x[top : top + height, left : left + width]
         if (width, height) == self._size:
             return cropped
-        return flavoured(ndarray, x).image.resize(cropped, size=self._size, interp=self._method(width, height))
+        method = pixels.interpolation(self._interpolation, (height, width, *self._size[::-1]))
+        return flavoured(ndarray, x).image.resize(cropped, size=self._size, interp=method)
 
 
 class CenterCrop(_Crop):
@@ -144,8 +128,7 @@ class RandomCrop(_Crop):
             raise ValueError(f"pad must be one width or four, none of them negative, not {pad!r}")
 
     def _box(self, width: int, height: int) -> Box:
-        _, _, box_width, box_height = super()._box(width, height)
-        return random.randint(0, width - box_width), random.randint(0, height - box_height), box_width, box_height
+        return box_anywhere((width, height), self._size)
 
     def forward(self, x: Any) -> Any:
         if any(self._pad) and x.ndim == 3:
@@ -164,22 +147,10 @@ class RandomResizedCrop(_Crop):
         self, size: Size, scale: Any = (0.08, 1.0), ratio: Sequence[float] = (3 / 4, 4 / 3), interpolation: int = 1
     ) -> None:
         super().__init__(size, interpolation)
-        self._scale = (scale, 1.0) if isinstance(scale, numeric_types) else scale
-        self._log_ratio = [math.log(bound) for bound in ratio]
+        self._scale, self._log_ratio = scale, [math.log(bound) for bound in ratio]
 
     def _box(self, width: int, height: int) -> Box:
-        for _ in range(_CROP_ATTEMPTS):
-            side = math.sqrt(random.uniform(*self._scale) * width * height)
-            stretch = math.exp(random.uniform(*self._log_ratio) / 2)
-            box_width, box_height = round(side * stretch), round(side / stretch)
-            if 0 < box_width <= width and 0 < box_height <= height:
-                return (
-                    random.randint(0, width - box_width),
-                    random.randint(0, height - box_height),
-                    box_width,
-                    box_height,
-                )
-        return super()._box(width, height)
+        return random_size_box((width, height), self._size, self._scale, self._log_ratio)
 
 
 class _Rotation(Block):
