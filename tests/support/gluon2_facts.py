@@ -222,6 +222,10 @@ def functions():
 def arguments():
     x, maps, kernel, pair = values(3, 4), values(1, 2, 4, 4), values(2, 2, 1, 1), values(2)
     return {
+        "sum": np.sum(x, 0, None, None, True),
+        "max": np.max(x, 1, np.zeros((3, 1)), True),
+        "clipped norm's name": type(gluon.utils.clip_global_norm([x.copy()], 1, False)).__name__,
+        "bound shapes": mx.sym.var("a")._simple_bind(mx.cpu(), a=(2,)).arg_dict["a"].shape,
         "activation": npx.activation(x),
         "batch_dot": npx.batch_dot(a=maps[0, :, :1], b=maps[0]),
         "batch_norm": npx.batch_norm(x=x[:, :2], gamma=-pair, beta=pair, running_mean=pair, running_var=pair + 2),

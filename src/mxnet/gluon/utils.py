@@ -9,6 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from mxnet import autograd, ndarray
+from mxnet._api import API_2
 from mxnet.context import Context
 from mxnet.gluon._download import _get_repo_file_url, _get_repo_url, check_sha1, download, replace_file
 from mxnet.gluon._shared import is_numpy
@@ -79,7 +80,9 @@ def clip_global_norm(arrays: Sequence[NDArray], max_norm: float, check_isfinite:
             for array in plain:
                 array *= scale
         result = ndarray.array([norm], arrays[0].context, "float64" if plain[0].dtype is np.float64 else "float32")
-    return result.asscalar() if check_isfinite else result
+    if check_isfinite:
+        return result.asscalar()
+    return result.as_np_ndarray() if API_2 else result
 
 
 def _sum_of_squares(array: NDArray) -> float:

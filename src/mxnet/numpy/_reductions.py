@@ -1,8 +1,11 @@
 """Functions that fold axes. An axis of None stands for all of them."""
 
+import functools
+from collections.abc import Callable
 from typing import Any
 
-from mxnet.numpy._calls import Operand, call, widened
+from mxnet._api import API_2
+from mxnet.numpy._calls import Operand, call, is_operand, widened
 
 # fmt: off
 __all__ = [
@@ -12,6 +15,22 @@ __all__ = [
 # fmt: on
 
 
+def _also_in_numpys_order(function: Callable[..., Any]) -> Callable[..., Any]:
+    """MXNet 2 has `out` before `keepdims`, where 1.9.1 has it after. What stands in those places tells the order."""
+    place = function.__code__.co_varnames.index("keepdims")
+
+    @functools.wraps(function)
+    def reordering(*args: Any, **kwargs: Any) -> Any:
+        if len(args) > place and (args[place] is None or is_operand(args[place])):
+            out, *rest = args[place:]
+            if not rest or isinstance(rest[0], bool):
+                return function(*args[:place], *rest, **{"out": out} | kwargs)
+        return function(*args, **kwargs)
+
+    return reordering if API_2 else function
+
+
+@_also_in_numpys_order
 def sum(
     a: Operand, axis: Any = None, dtype: Any = None, keepdims: bool = False, initial: Any = None, out: Any = None
 ) -> Operand:
@@ -26,21 +45,25 @@ def prod(
     return call("_np_prod", a, axis=axis, dtype=dtype, keepdims=keepdims, initial=initial, out=out)
 
 
+@_also_in_numpys_order
 def max(a: Operand, axis: Any = None, keepdims: bool = False, out: Any = None, initial: Any = None) -> Operand:
     """The largest element."""
     return call("_np_max", a, axis=axis, keepdims=keepdims, initial=initial, out=out)
 
 
+@_also_in_numpys_order
 def min(a: Operand, axis: Any = None, keepdims: bool = False, out: Any = None, initial: Any = None) -> Operand:
     """The smallest element."""
     return call("_np_min", a, axis=axis, keepdims=keepdims, initial=initial, out=out)
 
 
+@_also_in_numpys_order
 def any(a: Operand, axis: Any = None, keepdims: bool = False, out: Any = None) -> Operand:
     """Whether some element differs from 0."""
     return call("_np_any", a, axis=axis, keepdims=keepdims, out=out)
 
 
+@_also_in_numpys_order
 def all(a: Operand, axis: Any = None, keepdims: bool = False, out: Any = None) -> Operand:
     """Whether every element differs from 0."""
     return call("_np_all", a, axis=axis, keepdims=keepdims, out=out)

@@ -269,6 +269,8 @@ class Symbol(Heads):
         allocator = binding.Allocator(ctx, group2ctx, shared_arg_names, shared_exec, shared_buffer)
         return binding.simple_bind(self, allocator, grad_req, kwargs, type_dict, stype_dict)
 
+    _simple_bind = simple_bind  # MXNet 2's name
+
     def eval(self, ctx: Context | None = None, **kwargs: Any) -> list[Any]:
         """The outputs for these arrays, by variable name."""
         return self.bind(ctx or current_context(), kwargs, aux_states=kwargs).forward()
