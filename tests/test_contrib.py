@@ -1,4 +1,4 @@
-"""`mx.contrib.text`, `mx.contrib.autograd` and `mx.engine`."""
+"""`mx.contrib.text`, `mx.contrib.autograd`, `mx.engine` and `mx.runtime`."""
 
 import pytest
 
@@ -41,3 +41,12 @@ def test_the_bulk_size_is_restored():
     with mx.engine.bulk(8):
         assert mx.engine.set_bulk_size(4) == 8
     assert mx.engine.set_bulk_size(0) == 0
+
+
+def test_features_are_one_object_that_stays_up_to_date(monkeypatch):
+    features = mx.runtime.Features()
+    assert features.is_enabled("lapack") and not features.is_enabled("TVM_OP")
+    for count in (1, 0):
+        monkeypatch.setattr(mx.runtime, "device_count", lambda kind, count=count: count)
+        assert mx.runtime.Features() is features
+        assert features.is_enabled("CUDA") == bool(count)

@@ -1,7 +1,7 @@
 """What this installation can do, under the names of MXNet's build options."""
 
 import importlib.util
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple, Self, cast
 
 from glueball.backends import device_count
 
@@ -35,10 +35,17 @@ def feature_list() -> list[Feature]:
 
 
 class Features(dict[str, Feature]):
-    """Every feature, by name."""
+    """Every feature, by name. There is one such object, which each call brings up to date."""
+
+    instance: ClassVar["Features | None"] = None
+
+    def __new__(cls) -> Self:
+        if type(cls.instance) is not cls:
+            cls.instance = super().__new__(cls)
+        return cast(Self, cls.instance)
 
     def __init__(self) -> None:
-        super().__init__((feature.name, feature) for feature in feature_list())
+        self.update({feature.name: feature for feature in feature_list()})
 
     def __repr__(self) -> str:
         return str(list(self.values()))
