@@ -1,5 +1,7 @@
 """Imported models against ONNX Runtime."""
 
+import re
+
 import numpy as np
 import onnxruntime
 import pytest
@@ -132,6 +134,31 @@ MODELS = {
                    else_branch = b () => (float[2,6] e) { e = Abs(x) }> }""",
         np.array(False),
     ),
+    "a sequence that is cut, edited and joined": (
+        """(float[2,6] x) => (float[2,?] y, int64[1] n) {
+        four = Constant<value_int=4>() first = Constant<value_int=-2>()
+        parts = SplitToSequence<axis=1>(x, four) head = SequenceAt(parts, first) r = Relu(head)
+        more = SequenceInsert(parts, r, first) fewer = SequenceErase(more) y = ConcatFromSequence<axis=1>(fewer)
+        count = SequenceLength(more) one = Constant<value_ints=[1]>() n = Reshape(count, one) }""",
+    ),
+    "a loop over one sequence that fills another, as PyTorch writes it": (
+        """(float[2,6] x) => (float[2,6] y, float[2] last) {
+        one = Constant<value_int=1>() go = Constant<value=bool {1}>()
+        columns = SplitToSequence<axis=1, keepdims=0>(x, one) n = SequenceLength(columns) none = SequenceEmpty()
+        start = SequenceAt(columns, one)
+        last, all = Loop(n, go, start, none) <body = b (int64 i, bool c, float[2] h, seq(float[2]) s)
+            => (bool d, g, t) {
+            d = Identity(c) item = SequenceAt(columns, i) sum = Add(h, item) g = Tanh(sum) t = SequenceInsert(s, g) }>
+        y = ConcatFromSequence<axis=1, new_axis=1>(all) }""",
+    ),
+    "a sequence from a branch, read at a place that is an input": (
+        """(float[2,6] x, bool c, int64 i) => (float[2,6] y) { n = Neg(x)
+        s = If(c) <then_branch = a () => (seq(float[2,6]) t) { t = SequenceConstruct(x, n) },
+                   else_branch = b () => (seq(float[2,6]) e) { e = SequenceConstruct(n, x, x) }>
+        y = SequenceAt(s, i) }""",
+        np.array(False),
+        np.array(-3),
+    ),
     "a loop that ends on data": (
         """(float[2,6] x) => (float[2,6] y, float[?,2,6] ys) { go = Constant<value = bool {1}>()
         y, ys = Loop("", go, x) <body = b (int64 i, bool c, float[2,6] v) => (bool more, float[2,6] w, float[2,6] z) {
@@ -187,6 +214,39 @@ def test_recurrent_layers_both_ways_on_ragged_batches(op, gates, more, tmp_path)
     assert_matches(path, mx.onnx.import_to_gluon(path), normal(4, 2, 3), np.int32([4, 2]))
 
 
+@pytest.mark.parametrize("kind", ["BFLOAT16", "FLOAT8E4M3FN", "FLOAT8E4M3FNUZ", "FLOAT8E5M2", "FLOAT8E5M2FNUZ"])
+def test_narrow_floats_are_rounded_and_held_in_float32(kind, tmp_path):
+    narrow = onnx.helper.tensor_dtype_to_np_dtype(getattr(onnx.TensorProto, kind))
+    text = "g (float[N] x) => (float[N] y) { a = CastLike<saturate=0>(x, w) y = Cast<to=1>(a) }"
+    block = mx.onnx.import_to_gluon(save(tmp_path, text, 19, w=np.ones(2, narrow)))
+    ties = np.arange(-600, 600) * 2.0 ** GENERATOR.integers(-24, 12, 1200)
+    x = np.float32([*ties, *normal(500), np.inf, np.nan, 1e-40, 3.4e38])
+    (array := mx.nd.array(x)).attach_grad()
+    with mx.autograd.record():
+        y = block(array)
+    y.backward()
+    with np.errstate(all="ignore"):
+        np.testing.assert_array_equal(y.asnumpy(), x.astype(narrow).astype("float32"))
+    assert (array.grad.asnumpy() == 1).all()
+
+
+def test_weights_and_activations_of_four_bits(tmp_path):
+    int4 = onnx.helper.tensor_dtype_to_np_dtype(onnx.TensorProto.INT4)
+    text = """g (float[N,16] x) => (float[N,6] y) {
+        q = QuantizeLinear(x, step, zero) d = DequantizeLinear(q, step, zero)
+        v = DequantizeLinear<axis=0>(w, steps) s = Sin(v) y = MatMul(d, s) }"""
+    weights = {"w": GENERATOR.integers(-8, 8, (16, 6)).astype(int4), "steps": normal(16)}
+    path = save(tmp_path, text, 21, step=np.array(0.1, "float32"), zero=np.array(2, int4), **weights)
+    assert_matches(path, mx.onnx.import_to_gluon(path), normal(3, 16))
+
+
+def test_a_deformable_convolution(tmp_path):
+    text = """g (float[1,4,5,6] x, float[1,16,5,3] moves) => (float[1,2,5,3] y) {
+        y = DeformConv<pads=[1,0,0,1], strides=[1,2], group=2, offset_group=2>(x, w, moves, b) }"""
+    path = save(tmp_path, text, 19, w=normal(2, 2, 2, 2), b=normal(2))
+    assert_matches(path, mx.onnx.import_to_gluon(path), normal(1, 4, 5, 6), 2 * normal(1, 16, 5, 3))
+
+
 def test_weights_in_another_file(classifier):
     onnx.save(onnx.load(classifier), classifier, save_as_external_data=True, location="weights", size_threshold=200)
     assert_matches(classifier, mx.onnx.import_to_gluon(classifier), normal(1, 3, 8, 8))
@@ -197,14 +257,14 @@ def test_weights_in_another_file(classifier):
 
 def test_all_that_cannot_be_converted_is_named_with_its_node(tmp_path):
     text = (
-        "g (float[2] x) => (float[2] y) { [first] a = local.Magic(x) [second] b = Relu<depth=2>(a) y = Cast<to=16>(b) }"
+        "g (float[2] x) => (float[2] y) { [first] a = local.Magic(x) [second] b = Relu<depth=2>(a) y = Cast<to=14>(b) }"
     )
     with pytest.raises(mx.MXNetError) as caught:
         mx.onnx.import_model(save(tmp_path, text))
     assert [line.strip() for line in str(caught.value).splitlines()[1:]] == [
         "local.Magic (node 'first'): this operator is not supported",
         "Relu (node 'second'): its attribute 'depth' is not supported",
-        "Cast (node 'y'): ONNX's element type 16 is not supported",
+        "Cast (node 'y'): ONNX's element type 14 is not supported",
     ]
 
 
@@ -218,8 +278,12 @@ def test_a_file_that_is_cut_short(classifier, length):
 @pytest.mark.slow
 @pytest.mark.timeout(1200)
 def test_onnxs_node_tests():
-    counts = node_tests.main(node_tests.collect())
-    assert counts["passed"] > 0.8 * counts.total() and counts["failed"] < 0.01 * counts.total()
+    """Those that may fail expect particular random numbers or roundings, or results that ONNX leaves undefined."""
+    verdicts = {case.name: node_tests.outcome(case)[0] for case in node_tests.collect()}
+    excused = "bernoulli|training_dropout|randomuniform|causal_fp16|dft_inverse|small_log_probability.*expanded"
+    excused += "|FLOAT(16)?_to_U?INT[24]|dilations_large_count_include_pad_is_1_ceil_mode_is_True|test_constant$"
+    assert not [name for name, verdict in verdicts.items() if verdict == "failed" and not re.search(excused, name)]
+    assert list(verdicts.values()).count("passed") > 0.9 * len(verdicts)
 
 
 @pytest.mark.slow

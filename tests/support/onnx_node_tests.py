@@ -10,6 +10,7 @@ import numpy as np
 import mxnet as mx
 import onnx
 from glueball.formats.onnx_import import building, reading
+from glueball.ops.onnx.element_types import dtype_of
 from mxnet.onnx.onnx2mx import _as_block
 
 
@@ -25,6 +26,11 @@ def _array(value):
     return onnx.numpy_helper.to_array(value) if isinstance(value, onnx.TensorProto) else np.asarray(value)
 
 
+def _widened(array):
+    """In the dtype that holds it here, if it is of a type that the engine lacks."""
+    return array.astype(dtype_of(onnx.helper.np_dtype_to_tensor_dtype(array.dtype)))
+
+
 def outcome(case):
     """("passed", ""), ("refused", why) if the import says that it cannot, or ("failed", why)."""
     with mx.np_shape(True):  # some tests have scalars or empty arrays
@@ -34,10 +40,11 @@ def outcome(case):
             return "refused", str(error).splitlines()[:2][-1].strip()
         try:
             for inputs, expected in case.data_sets:
-                results = block(*(mx.nd.array(x, dtype=x.dtype) for x in map(_array, inputs)))
+                results = block(*(mx.nd.array(x, dtype=x.dtype) for x in map(_widened, map(_array, inputs))))
                 results = results if isinstance(results, (list, tuple)) else [results]
                 for result, want in zip(results, map(_array, expected), strict=True):
-                    np.testing.assert_allclose(result.asnumpy(), want, case.rtol, case.atol, strict=True)
+                    rtol = max(case.rtol, 2**-6) if want.dtype.name == "bfloat16" else case.rtol  # as in ONNX's runner
+                    np.testing.assert_allclose(result.asnumpy(), _widened(want), rtol, case.atol, strict=True)
         except Exception as error:
             return "failed", f"{type(error).__name__}: {' '.join(str(error).split())[:260]}"
     return "passed", ""

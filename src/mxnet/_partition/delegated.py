@@ -13,9 +13,9 @@ from glueball.core.errors import require
 from glueball.core.graph import Graph
 from glueball.core.primitives.custom import host_call
 from glueball.core.tensor import Tensor, placeholder
-from glueball.graph.control_flow import Routine, Subgraphs
 from glueball.graph.embedding import only, rules_of, run_inline
 from glueball.graph.node import Subgraph
+from glueball.graph.subgraphs import Routine, Subgraphs
 from glueball.ops import context
 from glueball.ops.record import Updated, operator
 from glueball.runtime.state import state

@@ -11,7 +11,15 @@ from glueball.formats.onnx_import.layers import LAYERS
 from glueball.formats.onnx_import.reading import Declared, Model
 from glueball.graph.node import Entry, Node, auxiliary_states, post_order
 from glueball.ops import attributes, find_operator
-from glueball.ops.onnx.programs import SHAPE_READERS, Program, Step, to_text, values_needed
+from glueball.ops.onnx.programs import (
+    SHAPE_READERS,
+    Program,
+    Step,
+    sequences_from,
+    to_text,
+    values_needed,
+    with_sources,
+)
 
 _LARGEST_INLINE = 64  # elements of a constant that is kept in its readers instead of among the parameters
 
@@ -46,8 +54,9 @@ class _Builder:
         self.weights, self.constants, self.types = model.weights, dict(model.weights), dict(model.types)
         self.entries: dict[str, Entry] = {}
         self.names: set[str] = set()
-        # The steps that follow from shapes and constants alone, with their places in the model, by their outputs.
-        self.static: dict[str, tuple[int, Step]] = {}
+        self.sources: dict[str, tuple[int, Step]] = {}  # each value's step, and that step's place in the model
+        self.static: set[str] = set()  # the values that follow from shapes and constants alone
+        self.sequences: set[str] = set()  # no node gives one; whoever reads it holds the steps that make it
         self.inputs = [self._input(name) for name in model.program.inputs]
 
     def _input(self, name: str) -> Node:
@@ -90,9 +99,13 @@ class _Builder:
         if step.op == "Identity" and step.inputs[0] in self.weights:  # how exporters store equal weights once
             self.weights[step.outputs[0]] = self.constants[step.outputs[0]] = self.weights[step.inputs[0]]
             return
-        if step.op in SHAPE_READERS or (_is_pure(step) and all(map(self._is_static, step.reads))):
-            self.static.update(dict.fromkeys(step.outputs, (len(self.static), step)))
-        if not self._add_layer(step):
+        self.sources.update(dict.fromkeys(step.outputs, (len(self.sources), step)))
+        if sequences := sequences_from(step, self.sequences):
+            require(_is_pure(step), f"{step.op} (node {step.name!r}): a sequence of random draws is not supported")
+            self.sequences.update(sequences)
+        elif step.op in SHAPE_READERS or (_is_pure(step) and all(map(self._is_static, step.reads))):
+            self.static.update(step.outputs)
+        if len(sequences) < len(step.outputs) and not self._add_layer(step):
             self._add_program(step)
 
     def _is_static(self, name: str) -> bool:
@@ -123,26 +136,33 @@ class _Builder:
             self.entries[step.outputs[0]] = Entry(self._node(step, *layer, step.inputs))
         return layer is not None
 
+    def _asked_for(self, step: Step) -> list[str]:
+        return sorted(values_needed(step) | self.sequences.intersection(step.reads))
+
     def _prelude(self, step: Step) -> list[Step]:
-        """The steps that give what `step` needs the values of, as far as they follow from shapes and constants."""
-        pending, seen, found = [] if step.rule.on_host else sorted(values_needed(step)), set(), {}
+        """The steps that give the sequences of `step`, and the values that it needs, as far as those are static."""
+        pending, seen, found = [] if step.rule.on_host else self._asked_for(step), set(), {}
         while pending:
-            if (name := pending.pop()) not in seen and self._is_static(name):
+            if (name := pending.pop()) not in seen and (self._is_static(name) or name in self.sequences):
                 seen.add(name)
-                if name in self.static:
-                    place, source = self.static[name]
+                if name not in self.constants:
+                    place, source = self.sources[name]
                     found[place] = source
-                    pending += [] if source.op in SHAPE_READERS else source.reads
+                    is_computed = name in self.static and source.op not in SHAPE_READERS
+                    pending += source.reads if is_computed else self._asked_for(source)
         steps = [found[place] for place in sorted(found)]
         read = dict.fromkeys(name for one in (*steps, step) for name in one.reads)
         inline = [x for x in read if x in self.constants and (x in seen or self._is_inline(x))]
         return [] if step.rule.on_host else [*map(self._constant_step, inline), *steps]
 
     def _add_program(self, step: Step) -> None:
-        steps, outputs = [*self._prelude(step), step], [name for name in step.outputs if name]
+        steps, outputs = (
+            [*self._prelude(step), step],
+            [name for name in step.outputs if name and name not in self.sequences],
+        )
         inputs = Program([], steps, outputs).captured
         attrs: dict[str, Any] = {"program": to_text(Program(inputs, steps, outputs))}
-        operator, needed = "_onnx_on_host" if step.rule.on_host else "_onnx", values_needed(step)
+        operator, needed = "_onnx_on_host" if step.rule.on_host else "_onnx", with_sources(steps)
         if not step.rule.on_host and needed.intersection(inputs):
             operator, attrs["by_value"] = "_onnx_by_value", tuple(at for at, x in enumerate(inputs) if x in needed)
         attrs |= self._hints(inputs, outputs, is_measured=operator != "_onnx")

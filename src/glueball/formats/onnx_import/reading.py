@@ -8,16 +8,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from glueball.core.dtypes import as_dtype
 from glueball.core.errors import MXNetError, require
 from glueball.formats.files import Path, local_path, reading
 from glueball.formats.onnx.library import load_onnx
-from glueball.ops.onnx.elementwise import dtype_of
+from glueball.ops.onnx.element_types import NARROW, dtype_of
 from glueball.ops.onnx.programs import Program, Step
 from glueball.ops.onnx.rules import RULES
 
 _STANDARD = ("", "ai.onnx")
 _MOST_LISTED = 8
+_TYPE_GIVERS = {"CastLike": 1, "QuantizeLinear": 2, "BitCast": 0}  # the position of the input whose type matters
 _DEEPEST_FUNCTION = 32
 _LARGEST_FOR_INFERENCE = 1024  # elements; ONNX's inference needs only the values that are shapes
 
@@ -119,12 +119,14 @@ class _Reader:
 
     def _note_types(self, graph: Any) -> None:
         self.types.update((one.name, one.type) for one in (*graph.value_info, *graph.output, *graph.input))
+        make_type = self.onnx.helper.make_tensor_type_proto
+        self.types.update((x.name, make_type(x.data_type, x.dims)) for x in graph.initializer)
 
     def _array(self, tensor: Any) -> np.ndarray:
         try:
             array = self.onnx.numpy_helper.to_array(tensor, self.folder)
-            return array.astype(as_dtype(array.dtype), copy=False)
-        except (ValueError, TypeError, OSError, self.onnx.checker.ValidationError) as error:
+            return array.astype(dtype_of(tensor.data_type), copy=False)
+        except (MXNetError, ValueError, TypeError, OSError, self.onnx.checker.ValidationError) as error:
             raise MXNetError(f"the tensor {tensor.name!r} cannot be read: {error}") from None
 
     def _steps(self, nodes: Iterable[Any], versions: Mapping[str, int], callers: tuple[str, ...]) -> list[Step]:
@@ -159,9 +161,20 @@ class _Reader:
         if node.op_type == "Cast":
             dtype_of(attrs.get("to", 1))
         inputs, outputs = _without_trailing_gaps(node.input), _without_trailing_gaps(node.output)
-        step = Step(node.op_type, versions.get("", 1), inputs, outputs, attrs, name)
-        step.rule.bind(inputs, attrs, step.opset, len(outputs))
+        step = self._with_narrow_type(Step(node.op_type, versions.get("", 1), inputs, outputs, attrs, name))
+        step.rule.bind(step.inputs, step.attrs, step.opset, len(outputs))
         return step
+
+    def _with_narrow_type(self, step: Step) -> Step:
+        """A tensor does not show that it stands for a narrow type, so a node that takes after one is told the type."""
+        position = _TYPE_GIVERS.get(step.op, len(step.inputs))
+        found = self.types.get(step.inputs[position]) if position < len(step.inputs) else None
+        if found is None or (code := found.tensor_type.elem_type) not in NARROW:
+            return step
+        require(step.op != "BitCast", "the bits of this type cannot be read")
+        if step.op == "CastLike":
+            return step._replace(op="Cast", inputs=step.inputs[:1], attrs=step.attrs | {"to": code})
+        return step._replace(attrs=step.attrs | {"output_dtype": code})
 
     def _attribute(self, attribute: Any, versions: Mapping[str, int], callers: tuple[str, ...]) -> Any:
         value = self.onnx.helper.get_attribute_value(attribute)

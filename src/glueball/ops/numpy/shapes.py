@@ -10,7 +10,7 @@ from glueball.core.tensor import Tensor
 from glueball.ops.attributes import Ints
 from glueball.ops.numpy.promotion import promoted
 from glueball.ops.record import operator
-from glueball.ops.tensor.shapes import along, flat  # noqa: F401 (the ONNX export takes `along` from here)
+from glueball.ops.tensor.shapes import flat
 
 INFER, KEEP, DROP, REST, MERGE, SPLIT = -1, -2, -3, -4, -5, -6
 

@@ -15,7 +15,7 @@ Subgraph = Callable[[Sequence[Tensor]], list[Tensor]]
 _MOST_ROUNDS = 100_000
 
 
-def _stacked(items: Sequence[Tensor], axis: int) -> Tensor:
+def stacked(items: Sequence[Tensor], axis: int) -> Tensor:
     axis = normalize_axis(axis, items[0].ndim + 1)
     return p.concatenate([p.expand_dims(item, axis) for item in items], axis)
 
@@ -40,7 +40,7 @@ def _loop(limit: Value = None, condition: Value = None, *initial: Tensor, body: 
         rows.append(results[count:])
     if not rows:
         return [*carries, *(p.full((0, *x.shape), 0, x.dtype) for x in round_(0, carries)[1 + count :])]
-    return [*carries, *(_stacked(column, 0) for column in zip(*rows))]
+    return [*carries, *(stacked(column, 0) for column in zip(*rows))]
 
 
 @rule("Scan", first_opset=9)
@@ -65,4 +65,4 @@ def _scan(
         carries = results[:count]
         rows.append(results[count:])
     columns = zip(zip(*rows), scan_output_axes or zeros, scan_output_directions or zeros)
-    return [*carries, *(_stacked(items[::-1] if backwards else items, axis) for items, axis, backwards in columns)]
+    return [*carries, *(stacked(items[::-1] if backwards else items, axis) for items, axis, backwards in columns)]

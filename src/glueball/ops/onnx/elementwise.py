@@ -8,22 +8,14 @@ from typing import Any, Literal
 import numpy as np
 
 from glueball.core import primitives as p
-from glueball.core.dtypes import as_dtype, boolean, float32, float64, is_float
+from glueball.core.dtypes import boolean, float32, float64, is_float
 from glueball.core.errors import require
 from glueball.core.tensor import Tensor
 from glueball.ops import context
 from glueball.ops.nn.activations import softplus
+from glueball.ops.onnx.element_types import NARROW, converted, dtype_of
 from glueball.ops.onnx.rules import Value, ints, rule
 from glueball.ops.record import find_operator
-
-# The position of a name here is ONNX's number for that type.
-_TYPES = ("", "float32", "uint8", "int8", "uint16", "int16", "int32", "int64", "", "bool", "float16", "float64",
-          "uint32", "uint64")  # fmt: skip
-
-
-def dtype_of(code: int) -> np.dtype:
-    require(0 <= code < len(_TYPES) and _TYPES[code], f"ONNX's element type {code} is not supported")
-    return as_dtype(_TYPES[code])
 
 
 def _unary(name: str, ours: str) -> None:
@@ -111,10 +103,10 @@ def _is_inf(x: Tensor, *, detect_negative: int = 1, detect_positive: int = 1) ->
     return found
 
 
-# `saturate` and `round_mode` concern only the 8-bit floats, which `dtype_of` refuses.
+# `round_mode` concerns only a type that `dtype_of` refuses. A CastLike to a narrow type is read as a Cast.
 @rule("Cast")
 def _cast(x: Tensor, *, to: int, saturate: int = 1, round_mode: str = "up") -> Tensor:
-    return p.cast(x, dtype_of(to))
+    return converted(x, to, bool(saturate))
 
 
 @rule("CastLike")
@@ -125,7 +117,7 @@ def _cast_like(x: Tensor, target: Tensor, *, saturate: int = 1, round_mode: str 
 @rule("BitCast")
 def _bit_cast(x: Tensor, *, to: int) -> Tensor:
     dtype = dtype_of(to)
-    require(dtype.itemsize == x.dtype.itemsize, f"{dtype} is not as wide as {x.dtype}")
+    require(dtype.itemsize == x.dtype.itemsize and to not in NARROW, f"{dtype} is not as wide as {x.dtype}")
     return p.host_call(lambda array: array.view(dtype), [x], [(x.shape, dtype)])[0]
 
 
@@ -141,15 +133,23 @@ def _dropout(
     return [p.where(kept, x / (1 - ratio), 0), kept]
 
 
-# Random numbers follow `mx.random.seed`, so the samplers refuse a seed of their own.
+def _key(seed: float) -> Tensor:
+    """Random numbers follow `mx.random.seed`. A node's own seed chooses among streams."""
+    return p.derive_key(context.random_key(), int(np.float32(seed).view(np.uint32)))
+
+
 @rule("RandomUniform", "RandomUniformLike", is_random=True)
-def _uniform(like: Any = None, *, shape: Any = (), dtype: int = 0, low: float = 0.0, high: float = 1.0) -> Tensor:
-    return low + (high - low) * p.random_uniform(context.random_key(), *_sample_type(like, shape, dtype))
+def _uniform(
+    like: Any = None, *, shape: Any = (), dtype: int = 0, low: float = 0.0, high: float = 1.0, seed: float = 0.0
+) -> Tensor:
+    return low + (high - low) * p.random_uniform(_key(seed), *_sample_type(like, shape, dtype))
 
 
 @rule("RandomNormal", "RandomNormalLike", is_random=True)
-def _normal(like: Any = None, *, shape: Any = (), dtype: int = 0, mean: float = 0.0, scale: float = 1.0) -> Tensor:
-    return mean + scale * p.random_normal(context.random_key(), *_sample_type(like, shape, dtype))
+def _normal(
+    like: Any = None, *, shape: Any = (), dtype: int = 0, mean: float = 0.0, scale: float = 1.0, seed: float = 0.0
+) -> Tensor:
+    return mean + scale * p.random_normal(_key(seed), *_sample_type(like, shape, dtype))
 
 
 def _sample_type(like: Tensor | None, shape: Any, code: int) -> tuple[Any, np.dtype]:

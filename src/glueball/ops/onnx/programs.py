@@ -4,7 +4,7 @@ import base64
 import contextlib
 import functools
 import json
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,7 +15,7 @@ from glueball.core.errors import InvalidValue, MXNetError, require
 from glueball.core.tensor import Tensor
 from glueball.ops.onnx.rules import RULES, Rule, value_of
 
-SHAPE_READERS = ("Shape", "Size")
+SHAPE_READERS = ("Shape", "Size", "SequenceLength")
 
 
 class Step(NamedTuple):
@@ -82,7 +82,7 @@ def _traced(step: Step, scope: Mapping[str, Tensor]) -> list[Tensor]:
     closures = {key: functools.partial(x.trace, outer=scope) for key, x in step.attrs.items() if isinstance(x, Program)}
     results = step.rule(inputs, step.attrs | closures, step.opset, len(step.outputs))
     require(len(results) >= len(step.outputs), f"it has {len(results)} results for {len(step.outputs)} outputs")
-    return [p.cast(x, x.dtype) for x in results]  # none is weak
+    return [p.cast(x, x.dtype) if isinstance(x, Tensor) else x for x in results]  # none is weak
 
 
 def values_needed(step: Step) -> set[str]:
@@ -97,18 +97,32 @@ def values_needed(step: Step) -> set[str]:
         following = dict(zip(program.inputs[step.op == "Loop" :], program.outputs))
         while known < len(wanted):
             known = len(wanted)
-            wanted = _with_sources(program.steps, wanted | {following[x] for x in wanted if x in following})
+            wanted = with_sources(program.steps, wanted | {following[x] for x in wanted if x in following})
         needed |= wanted.intersection(program.captured) | {sources[name] for name in wanted if name in sources}
     return needed - {""}
 
 
-def _with_sources(steps: Sequence[Step], names: Iterable[str]) -> set[str]:
+def with_sources(steps: Sequence[Step], names: Iterable[str] = ()) -> set[str]:
+    """All names of which `steps` need the values, if those of `names` are wanted."""
     wanted = set(names)
     for step in reversed(steps):
         wanted |= values_needed(step)
         if step.op not in SHAPE_READERS and wanted.intersection(step.outputs):
             wanted.update(step.reads)
     return wanted
+
+
+def sequences_from(step: Step, known: Collection[str]) -> list[str]:
+    """The outputs of `step` that are sequences, if those in `known` are."""
+    if step.op == "If":
+        arm, inner = step.attrs["then_branch"], set(known)
+        for one in arm.steps:
+            inner.update(sequences_from(one, inner))
+        return [name for name, source in zip(step.outputs, arm.outputs) if source in inner]
+    if step.op in ("Identity", "Loop"):
+        sources = step.inputs[2:] if step.op == "Loop" else step.inputs
+        return [name for name, source in zip(step.outputs, sources) if name and source in known]
+    return step.outputs if step.rule.gives_sequence else []
 
 
 def _plain(value: Any) -> Any:

@@ -3,10 +3,10 @@
 from typing import Any, Literal
 
 from glueball.core import primitives as p
-from glueball.core.dtypes import DType, extremes, float32, float64, int32, uint8
+from glueball.core.dtypes import DType, extremes, float32, float64, int32, is_float, uint8
 from glueball.core.extents import normalize_axis
 from glueball.core.tensor import Tensor
-from glueball.ops.onnx.elementwise import dtype_of
+from glueball.ops.onnx.element_types import converted, dtype_of, integer_limits
 from glueball.ops.onnx.rules import RULES, rule
 from glueball.ops.onnx.windows import convolve, sliding
 
@@ -37,10 +37,13 @@ def _quantize(
     precision: Literal[0] = 0,
     saturate: int = 1,  # integers always do
 ) -> Tensor:
-    dtype = zero.dtype if zero is not None else dtype_of(output_dtype) if output_dtype else uint8
-    steps = p.widen(p.rint(p.cast(x, scale.dtype) / _spread(scale, x, axis, block_size)))
+    dtype = dtype_of(output_dtype) if output_dtype else uint8 if zero is None else zero.dtype
+    steps = p.widen(p.cast(x, scale.dtype) / _spread(scale, x, axis, block_size))
+    steps = steps if is_float(dtype) else p.rint(steps)
     steps = steps if zero is None else steps + p.cast(_spread(zero, x, axis, block_size), steps.dtype)
-    return p.cast(p.clip(steps, *extremes(dtype)), dtype)
+    if is_float(dtype):
+        return converted(steps, output_dtype, bool(saturate))
+    return p.cast(p.clip(steps, *(integer_limits(output_dtype) if output_dtype else extremes(dtype))), dtype)
 
 
 @rule("DequantizeLinear")

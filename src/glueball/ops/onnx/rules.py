@@ -30,6 +30,7 @@ class Rule:
     body: Callable[..., Any]
     is_random: bool = False
     on_host: bool = False  # it takes and gives NumPy arrays, and the results' shapes depend on their values
+    gives_sequence: bool = False
     most_outputs: int | None = None
     first_opset: int = 1
 

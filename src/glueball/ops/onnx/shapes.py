@@ -11,7 +11,7 @@ from glueball.core.dtypes import float32, int64
 from glueball.core.errors import require
 from glueball.core.extents import broadcast_shapes, is_known, normalize_axes, normalize_axis, size_of
 from glueball.core.tensor import Tensor
-from glueball.ops.onnx.elementwise import dtype_of
+from glueball.ops.onnx.element_types import dtype_of
 from glueball.ops.onnx.rules import Value, ints, rule
 
 rule("Constant")(lambda *, value: p.constant(value, value.dtype))

@@ -13,6 +13,7 @@ from glueball.core.extents import Shape, size_of
 from glueball.core.primitives.assignment import assign_rows
 from glueball.core.tensor import Tensor
 from glueball.ops.onnx.rules import Value, ints, rule
+from glueball.ops.record import find_operator
 
 Sizes = Sequence[int] | None
 AutoPad = Literal["NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"]
@@ -63,6 +64,23 @@ def convolve(x: Tensor, weight: Tensor, bias: Any = None, *, group: int = 1, **g
     geometry.setdefault("kernel_shape", weight.shape[2:])
     result = p.convolution(x, weight, _window(x.shape[2:], **geometry), group)
     return result if bias is None else result + per_channel(bias, result)
+
+
+@rule("DeformConv")
+@sliding
+def _deformable_convolution(
+    x: Tensor, weight: Tensor, offset: Tensor, bias: Any = None, mask: Any = None, *, group: int = 1,
+    offset_group: int = 1, **geometry: Any,
+) -> Tensor:  # fmt: skip
+    """MXNet's second version, which fades to zero at the border as this does; so the padding may come first."""
+    geometry.setdefault("kernel_shape", weight.shape[2:])
+    window = _window(x.shape[2:], **geometry)
+    if mask is None:
+        mask = p.full((offset.shape[0], offset.shape[1] // 2, *offset.shape[2:]), 1, x.dtype)
+    padded = p.pad(x, [(0, 0), (0, 0), *zip(window.before, window.after)])
+    sizes = {"kernel": window.kernel, "stride": window.stride, "dilate": window.dilation, "num_filter": weight.shape[0]}
+    convolve = find_operator("_contrib_ModulatedDeformableConvolution").body
+    return convolve(padded, offset, mask, weight, bias, num_group=group, num_deformable_group=offset_group, **sizes)
 
 
 @rule("ConvTranspose")

@@ -28,7 +28,7 @@ from glueball.formats.onnx.export.native import (
 from glueball.ops.contrib import indexing, sketching
 from glueball.ops.guards import guard, refuse_unless
 from glueball.ops.numpy import editing
-from glueball.ops.numpy.shapes import along
+from glueball.ops.tensor.shapes import along
 
 Types = Sequence[Type]
 
