@@ -30,7 +30,7 @@ def _launcher(name: str, *options: int) -> Callable[[list[np.ndarray], list[int]
     def launch(arrays: list[np.ndarray], words: list[int], units: int, work: int) -> None:
         shares = max(1, min(threads.count, units, work // WORK_PER_THREAD, team.MOST_SHARES))
         table, frame = array.array("q", words), array.array("q", [0] * (arguments.FIRST_SLOT + len(arrays)))
-        call = array.array("q", [code.addresses["kernel"], table.buffer_info()[0], units, shares])
+        call = array.array("q", [code.addresses["kernel"], table.buffer_info()[0], units, shares, work])
         helpers = threads.helpers(threads.count)
         if shares > 1:
             helpers.start(native.serve)

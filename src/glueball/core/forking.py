@@ -2,10 +2,13 @@
 
 import enum
 import os
+import sys
 import threading
+import time
 from typing import Any
 
 _PATIENCE_SECONDS = 60  # the holder may be running a user's code that waits for the thread that forks
+_LOADED_LAZILY = ("mxnet", "glueball", "numpy", "scipy", "llvmlite", "cv2", "onnx")
 
 
 class Rank(enum.IntEnum):
@@ -38,7 +41,16 @@ def in_forked_child(function: Any) -> None:
         os.register_at_fork(after_in_child=function)
 
 
+def _is_importing() -> bool:
+    modules = [module for name, module in sys.modules.copy().items() if name.partition(".")[0] in _LOADED_LAZILY]
+    return any(getattr(getattr(module, "__spec__", None), "_initializing", False) for module in modules)
+
+
 def _take_all() -> None:
+    """Imports are waited for too: a module's own lock would stay held in the child."""
+    deadline = time.monotonic() + _PATIENCE_SECONDS
+    while threading.active_count() > 1 and _is_importing() and time.monotonic() < deadline:
+        time.sleep(0.01)
     for lock in sorted(_ranks, key=_ranks.__getitem__):
         if lock.acquire(timeout=_PATIENCE_SECONDS):
             _forking.taken.append(lock)

@@ -7,6 +7,7 @@ scope may be left open until the traceback is dropped. Scopes that change a thre
 
 import dis
 import signal
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from types import FrameType
@@ -44,35 +45,38 @@ class switched:
         attributes |= values
 
 
+class _Holder:
+    """The handler of SIGINT that keeps one press for later, and gives way at the second."""
+
+    def __init__(self, outer: Any) -> None:
+        self.outer, self.is_pressed = outer, False
+
+    def __call__(self, number: int, frame: FrameType | None) -> None:
+        self.is_pressed = not self.is_pressed
+        if not self.is_pressed:
+            signal.signal(number, self.outer)
+            self.outer(number, frame)
+
+
 @contextmanager
 def interrupts_held() -> Iterator[None]:
     """Ctrl-C waits for the end of the `with` statement, unless it is pressed again. It costs some microseconds."""
-    handler = signal.getsignal(signal.SIGINT)
-    held: list[FrameType | None] = []
-
-    def hold(number: int, frame: FrameType | None) -> None:
-        if held:
-            held.clear()
-            signal.signal(number, handler)
-            handler(number, frame)  # type: ignore[misc, operator]
-        else:
-            held.append(frame)
-
-    if not (callable(handler) and _install(hold)):
+    outer = signal.getsignal(signal.SIGINT)
+    if not callable(outer) or isinstance(outer, _Holder) or not _install(holder := _Holder(outer)):
         yield
         return
     try:
         yield
     finally:
-        if signal.getsignal(signal.SIGINT) is hold:
-            signal.signal(signal.SIGINT, handler)
-        if held:
-            handler(signal.SIGINT, held.pop())
+        if signal.getsignal(signal.SIGINT) is holder:
+            signal.signal(signal.SIGINT, outer)
+        if holder.is_pressed:
+            outer(signal.SIGINT, sys._getframe())
 
 
-def _install(handler: Callable[[int, FrameType | None], None]) -> bool:
+def _install(holder: _Holder) -> bool:
     try:
-        signal.signal(signal.SIGINT, handler)
+        signal.signal(signal.SIGINT, holder)
     except ValueError:  # this is not the main thread, the only one that Ctrl-C reaches
         return False
     return True

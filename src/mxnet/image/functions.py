@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from glueball.backends.cpu.pool import require_room
 from glueball.core.errors import require
 from glueball.formats.files import Path
 from glueball.ops.image import pixels
@@ -67,7 +68,9 @@ def imresize(src: Any, w: int, h: int, interp: int = 1, out: Any = None) -> Any:
         method = pixels.interpolation(interp, (*src.shape[:2], h, w))
         return apply("_cvimresize", type(src), src, w=w, h=h, interp=method, out=out)
     require(w == int(w) and h == int(h), f"the width {w} and the height {h} must be whole numbers")
-    return decoding.delivered(like(src, pixels.resized(pixels_of(src), int(w), int(h), interp)), out)
+    image = pixels_of(src)
+    require_room((max(int(h), 0), max(int(w), 0), *image.shape[2:]), image.dtype)
+    return decoding.delivered(like(src, pixels.resized(image, int(w), int(h), interp)), out)
 
 
 def copyMakeBorder(
@@ -90,7 +93,9 @@ def copyMakeBorder(
     if state.recorder is not None:
         sides = {"top": top, "bot": bot, "left": left, "right": right}
         return apply("_cvcopyMakeBorder", src.__class__, src, **sides, type=type, values=fill, out=out)
-    return decoding.delivered(like(src, pixels.bordered(pixels_of(src), (top, bot, left, right), type, fill)), out)
+    image = pixels_of(src)
+    require_room((int(top + len(image) + bot), int(left + image.shape[1] + right), *image.shape[2:]), image.dtype)
+    return decoding.delivered(like(src, pixels.bordered(image, (top, bot, left, right), type, fill)), out)
 
 
 def scale_down(src_size: Size, size: Size) -> tuple[int, int]:

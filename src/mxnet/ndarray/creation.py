@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from glueball.core.dtypes import DType, as_dtype, float32
-from glueball.core.errors import InvalidValue
+from glueball.core.errors import InvalidValue, OutOfMemory
 from glueball.ops.attributes import parse_int, tuple_of
 from mxnet._frontend.imperative import apply
 from mxnet.base import numeric_types
@@ -50,6 +50,8 @@ def array(source_array: Any, ctx: Context | None = None, dtype: Any = None) -> N
             values = values.astype(_dtype(dtype))
     except (TypeError, ValueError) as error:
         raise TypeError(f"an array is made from numbers in lists of equal lengths: {error}") from None
+    except MemoryError:
+        raise OutOfMemory(f"out of memory: the {type(source_array).__name__} is too long for an array") from None
     return NDArray._from_values(values, _dtype(dtype), device_of(ctx))
 
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import numpy as np
 
 from glueball.backends import CPU, Device, backend_for, synchronize
+from glueball.backends.cpu.pool import copy_of
 from glueball.core.dtypes import BY_CODE, DType, as_dtype
 from glueball.core.errors import InvalidValue
 from glueball.formats import params
@@ -225,7 +226,7 @@ class NDArray(Array):
 
     def asnumpy(self) -> np.ndarray:
         """A NumPy copy."""
-        return np.array(self._computed(), order="C")
+        return copy_of(self._computed())
 
     def asscalar(self) -> Any:
         """The only element, as a NumPy scalar."""

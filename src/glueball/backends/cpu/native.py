@@ -23,6 +23,7 @@ class NativeCall(NamedTuple):
     shares: int = 1
     keep: Any = None  # whatever the function or the words point to
     origin: Origin | None = None  # what is blamed if it fails
+    work: int = 0  # roughly, in instructions
 
 
 def kernel_call(launch: KernelLaunch, threads: int) -> NativeCall:
@@ -35,4 +36,4 @@ def kernel_call(launch: KernelLaunch, threads: int) -> NativeCall:
     if shares > 1:
         shares *= max(1, min(MOST_SHARES_PER_THREAD, launch.work // (shares * WORK_PER_SPARE_SHARE)))
     shares = max(1, min(shares, units, MOST_SHARES))
-    return NativeCall(code.addresses["kernel"], words, units, shares, code, origin=launch.origin)
+    return NativeCall(code.addresses["kernel"], words, units, shares, code, launch.origin, launch.work)

@@ -25,10 +25,11 @@ from glueball.backends.cpu.native import NativeCall, kernel_call
 from glueball.backends.cpu.target import CpuTarget
 from glueball.backends.cpu.threads import threads
 from glueball.backends.watch import watch
+from glueball.compiler.cost import node_work
 from glueball.compiler.plan import ARENA, HostLaunch, KernelLaunch, Launch, LibraryLaunch, Plan, Step, View
 from glueball.compiler.strides import dense_strides, order_of
 from glueball.core.dtypes import uint8
-from glueball.core.errors import IndexOutOfRange, MXNetError
+from glueball.core.errors import IndexOutOfRange, MXNetError, OutOfMemory
 from glueball.core.primitives.elementwise import DIVISION_BY_ZERO
 from glueball.core.primitives.indexing import INDEX_OUT_OF_RANGE
 
@@ -36,6 +37,8 @@ _ERRORS = {
     DIVIDED_BY_ZERO: MXNetError(DIVISION_BY_ZERO),
     BAD_INDEX: IndexOutOfRange(INDEX_OUT_OF_RANGE),
 }
+
+_LEAST_WORK = 1 << 8  # what any call costs
 
 Frame = array.array  # of int64; see `arguments`
 Action = Callable[[Frame, Sequence[np.ndarray]], None]
@@ -122,7 +125,8 @@ class Runner:
         if isinstance(launch, KernelLaunch):
             return [kernel_call(launch, self._target.threads)]
         if isinstance(launch, LibraryLaunch):
-            return [call._replace(origin=launch.origin) for call in self._target.native_calls(launch)]
+            calls, work = self._target.native_calls(launch), node_work(launch.node)
+            return [call._replace(origin=launch.origin, work=work // len(calls)) for call in calls]
         assert isinstance(launch, HostLaunch)
         return native_loop(launch, self._room, self._target, self._lower) if is_loop(launch) else None
 
@@ -136,12 +140,14 @@ class Runner:
         try:
             self._keep.append(table := Frame("q", words))
         except OverflowError:
-            raise MXNetError("out of memory: an array has more bytes than 64 bits can count") from None
+            raise OutOfMemory("out of memory: an array has more bytes than 64 bits can count") from None
         return table.buffer_info()[0]
 
     def _entry(self, call: NativeCall) -> list[int]:
         assert 1 <= call.shares <= MOST_SHARES
-        return [call.function, self._as_table(call.words), call.units, call.shares]
+        # What works wholly in place, as an optimizer does, never pauses for Ctrl-C: it would be left half done.
+        work = 0 if self._donors is not None else max(call.work, _LEAST_WORK)
+        return [call.function, self._as_table(call.words), call.units, call.shares, work]
 
     def _gather_helpers(self) -> int:
         helpers = threads.helpers(self._target.threads)
@@ -155,9 +161,10 @@ class Runner:
 
         def run_natively(frame: Frame, _: Sequence[np.ndarray]) -> None:
             frame[POSITION] = start
-            run(table, stop, frame.buffer_info()[0], team)
-            if frame[STATUS]:
-                raise blame(_ERRORS[frame[STATUS]], made[frame[POSITION] - 1].origin)
+            while frame[POSITION] < stop:
+                run(table, stop, frame.buffer_info()[0], team)
+                if frame[STATUS]:
+                    raise blame(_ERRORS[frame[STATUS]], made[frame[POSITION] - 1].origin)
 
         return run_natively
 

@@ -22,6 +22,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from glueball.core.forking import in_forked_child
 from glueball.core.interrupts import interrupts_held
 from glueball.runtime import keys
 from mxnet import util
@@ -162,6 +163,17 @@ class _ProcessResult:
         return value
 
 
+_started: "weakref.WeakSet[multiprocessing.Process]" = weakref.WeakSet()
+
+
+def _disown_workers() -> None:
+    """`multiprocessing` would end the parent's workers when a child of `os.fork` exits."""
+    getattr(multiprocessing.process, "_children", set()).difference_update(_started)
+
+
+in_forked_child(_disown_workers)
+
+
 class _Worker:
     """The parent's side of one process, which answers its tasks in order."""
 
@@ -171,6 +183,7 @@ class _Worker:
         with far_end:
             self.process = multiprocessing.Process(target=_serve, args=(far_end, luggage), daemon=True)
             self.process.start()
+        _started.add(self.process)
         with contextlib.suppress(OSError):  # a death is reported with the first batch
             luggage.send(self.connection)
         self.awaited: collections.deque[weakref.ref[_ProcessResult]] = collections.deque()

@@ -13,6 +13,9 @@ from glueball.backends.cpu.llvm.team import Team, cells
 # A NumPy array keeps its data pointer right after the object's header; its C API inlines this offset everywhere.
 _DATA_POINTER, _TYPE_POINTER, _FIRST_ITEM = object.__basicsize__, object.__basicsize__ - 8, tuple.__basicsize__
 
+# After this much work, some hundredths or tenths of a second, Python gets a turn to answer Ctrl-C.
+WORK_PER_TURN = 1 << 29
+
 _SOURCE = f"""
 {team.SOURCE}
 ; Fills the frame's slots with the data addresses of a tuple of arrays. False if an item is of another type.
@@ -43,8 +46,8 @@ done:
   ret i64 1
 }}
 
-; Makes the calls from the frame's position up to `end`, or until one fails. If another of the program's threads has
-; the helpers, this one works alone: more threads than cores would gain nothing.
+; Makes the calls from the frame's position up to `end`, or until one fails or it is Python's turn. If another of the
+; program's threads has the helpers, this one works alone: more threads than cores would gain nothing.
 define void @run(ptr %calls, i64 %end, ptr %frame, ptr %team) nounwind {{
 entry:
   {cells("team", Team.BUSY)}
@@ -52,11 +55,14 @@ entry:
   %position_cell = getelementptr i64, ptr %frame, i64 {POSITION}
   br label %next
 next:
+  %worked = phi i64 [0, %entry], [%total, %together], [%total, %alone]
   %position = load i64, ptr %position_cell
   %status = load i64, ptr %status_cell
   %more = icmp ult i64 %position, %end
   %sound = icmp eq i64 %status, 0
-  %goes_on = and i1 %more, %sound
+  %early = icmp ult i64 %worked, {WORK_PER_TURN}
+  %due = and i1 %more, %early
+  %goes_on = and i1 %due, %sound
   br i1 %goes_on, label %fetch, label %done
 fetch:
   %following = add i64 %position, 1
@@ -64,6 +70,9 @@ fetch:
   %call = getelementptr %Call, ptr %calls, i64 %position
   %shares_cell = getelementptr %Call, ptr %call, i64 0, i32 3
   %shares = load i64, ptr %shares_cell
+  %work_cell = getelementptr %Call, ptr %call, i64 0, i32 4
+  %work = load i64, ptr %work_cell
+  %total = add i64 %worked, %work
   %wide = icmp ugt i64 %shares, 1
   br i1 %wide, label %ask, label %alone
 ask:

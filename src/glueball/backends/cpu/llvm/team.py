@@ -58,7 +58,7 @@ SOURCE = f"""
 declare i64 @llvm.umax.i64(i64, i64)
 declare i64 @llvm.umin.i64(i64, i64)
 
-%Call = type {{ ptr, ptr, i64, i64 }}   ; function, arguments, units, shares
+%Call = type {{ ptr, ptr, i64, i64, i64 }}   ; function, arguments, units, shares, work
 
 ; One round of a busy wait. `patience` is a power of two.
 define internal void @wait(ptr %team, i64 %polls, i64 %patience) nounwind {{
