@@ -16,6 +16,7 @@ from glueball.backends.cpu.llvm.render import render
 from glueball.backends.cpu.routines import product_code, sliding_code, winograd_code, writer
 from glueball.backends.cpu.routines.integers import product_code as byte_product_code
 from glueball.backends.cpu.routines.integers import winograd_code as byte_winograd_code
+from glueball.backends.cpu.routines.integers.ending_code import Form
 from glueball.backends.interface import Conventions
 from glueball.compiler.plan import KernelLaunch
 from glueball.compiler.simplify import simplify
@@ -47,6 +48,9 @@ PLATFORMS = {
     "linux_avx512": Platform("x86_64-unknown-linux-gnu", "x86-64-v4", "+sse2,+avx,+avx2,+avx512f", "ELF x86-64"),
 }
 DTYPES = ("bool", "int8", "uint8", "int32", "int64", "float16", "float32", "float64")
+_BINARY = "add subtract multiply divide modulo power maximum minimum arctan2 equal not_equal less less_equal philox"
+BINARY = {*_BINARY.split(), "bitwise_and", "bitwise_or", "bitwise_xor", "shift_left", "shift_right"}
+EVERY_STEP = Form(shifts=True, scales=True, residual=True, relu=True, limits=(0, 255))
 
 
 @pytest.fixture(params=PLATFORMS)
@@ -85,10 +89,6 @@ def all_arithmetic():
     return e.module("void @kernel(ptr %memory)")
 
 
-_BINARY = "add subtract multiply divide modulo power maximum minimum arctan2 equal not_equal less less_equal philox"
-BINARY = {*_BINARY.split(), "bitwise_and", "bitwise_or", "bitwise_xor", "shift_left", "shift_right"}
-
-
 @functools.cache
 def kernels():
     x, rows = placeholder((30, 40), np.dtype("float16")), placeholder((5,), np.dtype("int64"))
@@ -111,8 +111,10 @@ def test_routines(platform):
         product_code.functions(registers),
         *(winograd_code.functions(kind, registers) for kind in winograd_code.Transform),
         *(sliding_code.functions(fold, 16) for fold in sliding_code.Fold),
-        *(byte_product_code.functions(itemsize, 4, has_avx2) for itemsize in (1, 2)),
-        *(byte_winograd_code.functions(2, is_input) for is_input in (False, True)),
+        byte_product_code.functions(1, 4, EVERY_STEP, has_avx2),
+        byte_product_code.functions(2, 4, Form(), has_avx2),
+        byte_winograd_code.to_points(2),
+        byte_winograd_code.from_points(2, EVERY_STEP),
     ]
     assert "memcpy" in needs_of(platform, map(writer.module, routines))
 

@@ -1,3 +1,4 @@
+import contextlib
 import os
 import subprocess
 import sys
@@ -27,7 +28,8 @@ def stored(name="set"):
 
 
 def test_listing_and_packing(im2rec, tmp_path, capsys):
-    (tmp_path / "root" / "chat" / "up").symlink_to("..")
+    with contextlib.suppress(OSError):  # Windows lets only some users make links
+        (tmp_path / "root" / "chat" / "up").symlink_to("..", target_is_directory=True)
     assert im2rec("--list", "--recursive") == 0
     assert capsys.readouterr().out == "chat 0\nété 1\n"
     lines = (tmp_path / "set.lst").read_text("utf-8").splitlines()

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import mxnet as mx
+from support.children import posix_only
 from support.data_cases import FIXTURES, MAGIC, epochs, path
 
 
@@ -137,6 +138,7 @@ def test_the_batches_before_a_cut_are_delivered(tmp_path):
         iterator.next()
 
 
+@posix_only
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 def test_an_iterator_goes_on_in_a_forked_child():
     iterator = iterate(batch_size=1, prefetch_buffer=2)

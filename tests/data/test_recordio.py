@@ -13,6 +13,7 @@ import pytest
 
 import mxnet as mx
 from mxnet.recordio import IRHeader, MXIndexedRecordIO, MXRecordIO
+from support.children import posix_only
 from support.data_cases import FIXTURES, MAGIC, PAYLOADS
 
 forking = pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
@@ -138,7 +139,7 @@ def test_records_that_cannot_replace_an_open_file_are_kept(tmp_path, monkeypatch
 
 
 @forking
-@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@posix_only
 def test_a_forked_child_disturbs_neither_reader_nor_writer(tmp_path):
     reader = MXIndexedRecordIO(*write(tmp_path, [b"a", b"b", b"c"]), "r")
     writer = MXRecordIO(tmp_path / "out.rec", "w")
@@ -172,15 +173,17 @@ def test_a_loader_reads_records_in_workers(tmp_path, thread_pool):
         ("", b"new"),
         ("os._exit(9)", b"old"),
         ("raise KeyboardInterrupt", b"old"),
-        (
-            "resource.setrlimit(resource.RLIMIT_FSIZE, (64, 64))\ntry: w.write(bytes(99))\nexcept Exception: pass",
+        pytest.param(
+            "import resource\nresource.setrlimit(resource.RLIMIT_FSIZE, (64, 64))\n"
+            "try: w.write(bytes(99))\nexcept Exception: pass",
             b"old",
+            marks=posix_only,
         ),
     ],
     ids=["never closed", "killed", "interrupted", "disk full"],
 )
 def test_only_a_whole_file_replaces_the_earlier_one(tmp_path, ending, kept):
     _, file = write(tmp_path, [b"old"])
-    script = "import os, resource, sys, mxnet as mx\nw = mx.recordio.MXRecordIO(sys.argv[1], 'w')\nw.write('new')\n"
+    script = "import os, sys, mxnet as mx\nw = mx.recordio.MXRecordIO(sys.argv[1], 'w')\nw.write('new')\n"
     done = subprocess.run([sys.executable, "-c", script + "print('written', flush=True)\n" + ending, file], stdout=-1)
-    assert (done.stdout, read_all(file)) == (b"written\n", [kept])
+    assert (done.stdout.strip(), read_all(file)) == (b"written", [kept])
