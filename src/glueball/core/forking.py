@@ -1,8 +1,9 @@
 """Locks that `fork` waits for. A child has only the thread that forked, so it must inherit nobody's half-done work."""
 
+import concurrent.futures.thread  # noqa: F401  (so that fork takes its lock, and that of `logging`, after ours)
 import enum
+import importlib
 import os
-import sys
 import threading
 import time
 from typing import Any
@@ -41,19 +42,23 @@ def in_forked_child(function: Any) -> None:
         os.register_at_fork(after_in_child=function)
 
 
-def _is_importing() -> bool:
-    modules = [module for name, module in sys.modules.copy().items() if name.partition(".")[0] in _LOADED_LAZILY]
-    return any(getattr(getattr(module, "__spec__", None), "_initializing", False) for module in modules)
+def _is_importing_elsewhere() -> bool:
+    """A module's own lock would stay held in the child. Python has no public way to ask."""
+    references = getattr(importlib._bootstrap, "_module_locks", {}).copy()  # type: ignore[attr-defined]
+    locks = [reference() for name, reference in references.items() if name.partition(".")[0] in _LOADED_LAZILY]
+    return any(getattr(lock, "owner", None) not in (None, threading.get_ident()) for lock in locks)
 
 
 def _take_all() -> None:
-    """Imports are waited for too: a module's own lock would stay held in the child."""
     deadline = time.monotonic() + _PATIENCE_SECONDS
-    while threading.active_count() > 1 and _is_importing() and time.monotonic() < deadline:
+    while True:
+        for lock in sorted(_ranks, key=_ranks.__getitem__):
+            if lock.acquire(timeout=max(deadline - time.monotonic(), 0)):
+                _forking.taken.append(lock)
+        if time.monotonic() > deadline or not _is_importing_elsewhere():
+            return
+        _release_all()  # the import may need them
         time.sleep(0.01)
-    for lock in sorted(_ranks, key=_ranks.__getitem__):
-        if lock.acquire(timeout=_PATIENCE_SECONDS):
-            _forking.taken.append(lock)
 
 
 def _release_all() -> None:
