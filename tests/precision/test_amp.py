@@ -257,3 +257,34 @@ def test_calls_out_of_order():
     amp.init()
     with pytest.raises(mx.MXNetError, match="other settings"):
         amp.init("bfloat16")
+
+
+def test_edits_of_the_lists_count(monkeypatch):
+    lists = amp.lists.symbol_fp16
+    monkeypatch.setattr(lists, "FP16_FUNCS", [name for name in lists.FP16_FUNCS if name != "batch_dot"] + ["exp"])
+    monkeypatch.setattr(lists, "FP32_FUNCS", [name for name in lists.FP32_FUNCS if name != "softmax"] + ["relu"])
+    amp.init(fp32_ops=["exp"])
+    x, half = nd.ones((1, 2, 2)), nd.ones((2, 2), dtype="float16")
+    results = [nd.batch_dot(x, x), nd.softmax(half), nd.relu(half), nd.exp(half), nd.dot(x[0], x[0])]
+    assert [one.dtype for one in results] == [np.float32, np.float16, np.float32, np.float32, np.float16]
+
+
+def test_what_would_overflow_or_miscount_in_float16_is_raised():
+    amp.init()
+    small, large = nd.full(1, 2**-20, dtype="float16"), mx.np.full(1, 300, dtype="float16")
+    assert (1 / small).asscalar() == (1 / small.as_np_ndarray()).item() == 2**20
+    assert (large**2).item() == 90000
+    assert nd.contrib.arange_like(nd.zeros(3002, dtype="float16"))[-1].asscalar() == 3001
+
+
+def test_a_loss_head_keeps_its_scale_in_fp32_ops(monkeypatch):
+    with pytest.raises(ValueError, match="MakeLoss can only compute in float32"):
+        amp.init(target_precision_ops=["MakeLoss"])
+    amp.init(fp32_ops=["MakeLoss"])
+    monkeypatch.setattr(process, "loss_scale", 8)
+    x = nd.ones(1)
+    x.attach_grad()
+    with autograd.record():
+        loss = nd.MakeLoss(x)
+    loss.backward()
+    assert x.grad.asscalar() == 8

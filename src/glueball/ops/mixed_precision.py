@@ -6,7 +6,6 @@ from typing import Any, Literal
 
 from glueball.core import primitives as p
 from glueball.core.dtypes import float16, float32, is_float
-from glueball.core.errors import InvalidValue
 from glueball.core.tensor import Origin, Tensor, attributed_to
 from glueball.ops.context import Trace
 from glueball.ops.record import Attributes, Operator, Precision, Traced
@@ -21,22 +20,19 @@ class Policy:
     """The records' classes, with a user's exceptions."""
 
     target: LowType
-    low: Collection[Operator] = ()
-    full: Collection[Operator] = ()
+    classes: Mapping[Operator, Precision] = field(default_factory=dict)
     conditional: Mapping[Operator, Sequence[Condition]] = field(default_factory=dict)
-
-    def __post_init__(self) -> None:
-        if both := sorted(operator.name for operator in self.low if operator in self.full):
-            raise InvalidValue(f"{', '.join(both)} cannot run both in {self.target} and in float32")
 
     def precision_of(self, operator: Operator, at: Attributes) -> Precision:
         def holds(conditions: Sequence[Condition]) -> bool:
             return any(getattr(at, name) in values for name, values in conditions)
 
-        if operator in self.full or holds(self.conditional.get(operator, ())):
+        if operator.default_precision == "loss":  # or it would not get the loss scale
+            return "loss"
+        if holds(self.conditional.get(operator, ())):
             return "full"
-        if operator in self.low:
-            return "low"
+        if operator in self.classes:
+            return self.classes[operator]
         return "full" if holds(list(operator.full_precision_if.items())) else operator.default_precision
 
     def trace(self, operator: Operator, trace: Trace, inputs: Sequence[Tensor], at: Attributes, name: str) -> Traced:

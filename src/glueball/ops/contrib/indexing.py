@@ -16,7 +16,7 @@ from glueball.ops.record import operator
 from glueball.ops.tensor.creation import progression
 
 
-@operator("_contrib_arange_like", "_npx_arange_like")
+@operator("_contrib_arange_like", "_npx_arange_like", precision="full")
 def arange_like(
     data: Tensor,
     *,

@@ -10,7 +10,7 @@ from glueball.ops.nn.checks import require_floats
 from glueball.ops.record import operator
 
 
-@operator("_contrib_count_sketch")
+@operator("_contrib_count_sketch", precision="full")
 def count_sketch(data: Tensor, h: Tensor, s: Tensor, *, out_dim: int, processing_batch_size: int = 32) -> Tensor:
     """Project the last axis to `out_dim` features: feature `i`, times the sign `s[i]`, is added to feature `h[i]`."""
     require(data.ndim >= 1 and out_dim > 0, "the data needs at least 1 dimension, and out_dim must be positive")
@@ -38,7 +38,7 @@ def _require_vectors(data: Tensor) -> None:
 
 
 # Without a factor of 1 / n, each of the two is the other's transpose.
-@operator("_contrib_fft")
+@operator("_contrib_fft", precision="full")
 def fft(data: Tensor, *, compute_size: int = 128) -> Tensor:
     """The Fourier transform of the real last axis, which doubles: real and imaginary parts alternate."""
     _require_vectors(data)
@@ -46,7 +46,7 @@ def fft(data: Tensor, *, compute_size: int = 128) -> Tensor:
     return p.cast(p.host_call(spectrum_of, [x], [(shape, x.dtype)], lambda g, out, x: (ifft(g[0]),))[0], data.dtype)
 
 
-@operator("_contrib_ifft")
+@operator("_contrib_ifft", precision="full")
 def ifft(data: Tensor, *, compute_size: int = 128) -> Tensor:
     """The real part of the inverse of `fft`, not divided by the length: `ifft(fft(x))` is `x * x.shape[-1]`."""
     _require_vectors(data)

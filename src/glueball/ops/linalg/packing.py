@@ -47,7 +47,7 @@ def makediag(A: Tensor, *, offset: int = 0) -> Tensor:
     return p.reshape(flat, (*batch, order, order))
 
 
-@operator("_linalg_sumlogdiag", "linalg_sumlogdiag")
+@operator("_linalg_sumlogdiag", "linalg_sumlogdiag", precision="full")
 def sumlogdiag(A: Tensor) -> Tensor:
     """The sum of the logarithms of the main diagonal."""
     return p.reduce_sum(p.log(extractdiag(A)), -1)

@@ -18,6 +18,8 @@ from glueball.ops.tensor.arithmetic import hypot, modulo
 Formula = Callable[[Tensor, Tensor], Tensor]
 Conversion = Callable[[Tensor, bool], Tensor]
 
+_OVERFLOWING = ("power", "rpower", "rtrue_divide")  # they soon leave the range of float16
+
 
 def _for_arrays(name: str, formula: Formula, doc: str) -> None:
     def body(lhs: Tensor, rhs: Tensor) -> Tensor:
@@ -28,7 +30,7 @@ def _for_arrays(name: str, formula: Formula, doc: str) -> None:
 
     chosen: Formula = numbered if name in ("arctan2", "hypot") else body  # as MXNet names their inputs
     chosen.__doc__ = f"{doc}, element by element, with broadcasting."
-    operator(f"_npi_{name}")(chosen)
+    operator(f"_npi_{name}", precision="full" if name in _OVERFLOWING else "widest")(chosen)
 
 
 def _for_scalar(name: str, formula: Formula, doc: str, convert: Conversion) -> None:
@@ -36,7 +38,7 @@ def _for_scalar(name: str, formula: Formula, doc: str, convert: Conversion) -> N
         return formula(convert(data, is_int), scalar)
 
     body.__doc__ = f"{doc}, element by element, for an array and a number."
-    operator(f"_npi_{name}_scalar", same_shape=True)(body)
+    operator(f"_npi_{name}_scalar", same_shape=True, precision="full" if name in _OVERFLOWING else "widest")(body)
 
 
 def _family(

@@ -62,6 +62,7 @@ def _family(
     scalar: str,
     reflected: str = "",
     precision: Precision = "widest",
+    reflected_precision: Precision | None = None,
 ) -> None:
     """Register the forms of one operation. Each is given as its name and aliases, with spaces between."""
 
@@ -87,7 +88,8 @@ def _family(
     for body, names, form in forms:
         if names:
             body.__doc__ = f"{doc}, element by element, {form}."
-            operator(*names.split(), same_shape=body is not broadcasting, precision=precision)(body)
+            own = reflected_precision if body is scalar_first else None
+            operator(*names.split(), same_shape=body is not broadcasting, precision=own or precision)(body)
 
 
 # fmt: off
@@ -97,7 +99,7 @@ _family(lambda a, b: a - b, "The difference", "elemwise_sub _sub _minus _Minus",
         "_minus_scalar _MinusScalar", "_rminus_scalar _RMinusScalar")
 _family(lambda a, b: a * b, "The product", "elemwise_mul _mul _Mul", "broadcast_mul", "_mul_scalar _MulScalar")
 _family(lambda a, b: a / b, "The quotient (truncated for integers)", "elemwise_div _div _Div",
-        "broadcast_div", "_div_scalar _DivScalar", "_rdiv_scalar _RDivScalar")
+        "broadcast_div", "_div_scalar _DivScalar", "_rdiv_scalar _RDivScalar", reflected_precision="full")
 _family(modulo, "The remainder with the divisor's sign", "_mod _Mod", "broadcast_mod", "_mod_scalar _ModScalar",
         "_rmod_scalar _RModScalar")
 _family(lambda a, b: a**b, "The power", "_power _Power", "broadcast_power", "_power_scalar _PowerScalar",

@@ -51,7 +51,7 @@ def batch_dot(
     return p.matmul(p.swap_axes(lhs, -1, -2) if transpose_a else lhs, p.swap_axes(rhs, -1, -2) if transpose_b else rhs)
 
 
-@operator("khatri_rao", count_attribute="num_args")
+@operator("khatri_rao", count_attribute="num_args", precision="full")
 def khatri_rao(*args: Tensor) -> Tensor:
     """The matrix whose every column is the Kronecker product of that column of each input."""
     require(args and all(matrix.ndim == 2 for matrix in args), "the inputs must be matrices")

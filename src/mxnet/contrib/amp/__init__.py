@@ -1,6 +1,6 @@
 """Automatic mixed precision: products in float16 or bfloat16, and what is sensitive in float32."""
 
-from mxnet.contrib.amp import amp, loss_scaler
+from mxnet.contrib.amp import amp, lists, loss_scaler
 from mxnet.contrib.amp._classes import (
     list_conditional_fp32_ops,
     list_fp32_ops,

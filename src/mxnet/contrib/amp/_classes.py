@@ -1,16 +1,12 @@
-"""The operators' classes of precision, which their records hold, and users' exceptions to them."""
+"""The operators' classes of precision, which their records hold."""
 
-from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
 from glueball.core.errors import InvalidValue
-from glueball.ops import OPERATORS, Operator, find_operator
-from glueball.ops.mixed_precision import Condition, LowType, Policy
-from mxnet.contrib._models import Names, names_in
-
-Conditions = Iterable[tuple[str, str, Sequence[Any]]] | None
+from glueball.ops import OPERATORS, Operator
+from glueball.ops.mixed_precision import LowType
 
 
 def low_type(target_dtype: Any) -> LowType:
@@ -19,20 +15,6 @@ def low_type(target_dtype: Any) -> LowType:
     if str(target_dtype) == "float16" or target_dtype is np.float16:
         return "float16"
     raise InvalidValue(f"target_dtype must be 'float16' or 'bfloat16', not {target_dtype!r}")
-
-
-def policy_for(target_dtype: Any, low: Names, full: Names, conditional: Conditions) -> Policy:
-    conditions: dict[Operator, list[Condition]] = {}
-    for entry in conditional or ():
-        if not isinstance(entry, (tuple, list)) or len(entry) != 3 or not isinstance(entry[2], (tuple, list)):
-            raise TypeError(f"conditional_fp32_ops holds triples (operator, attribute, list of values), not {entry!r}")
-        name, attribute, values = entry
-        operator = find_operator(name)
-        if attribute not in operator.attributes:
-            raise InvalidValue(f"conditional_fp32_ops: {name} has no attribute {attribute!r}")
-        conditions.setdefault(operator, []).append((attribute, [operator.parse_one(attribute, x) for x in values]))
-    lowered = {find_operator(name) for name in names_in(low, "the list of low-precision operators")}
-    return Policy(low_type(target_dtype), lowered, set(map(find_operator, names_in(full, "fp32_ops"))), conditions)
 
 
 def _records(target_dtype: Any) -> list[tuple[str, Operator]]:

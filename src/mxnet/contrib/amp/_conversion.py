@@ -10,7 +10,7 @@ from glueball.runtime.state import state
 from mxnet import ndarray
 from mxnet._frontend.device_keyword import takes_device
 from mxnet.contrib._models import Arrays, Names, block_of, model_of, names_in, require_nodes
-from mxnet.contrib.amp._classes import Conditions, policy_for
+from mxnet.contrib.amp._policy import Conditions, policy_for
 from mxnet.symbol import Symbol
 
 
@@ -98,6 +98,7 @@ def convert_bucketing_module(
     """`convert_model` for every bucket, also those yet to be made, as a new module that is still to be bound."""
     if not bucketing_mod.params_initialized:
         raise ValueError("the BucketingModule must have its parameters before it is converted")
+    excluded_sym_names = names_in(excluded_sym_names, "excluded_sym_names")
     params, default_key = bucketing_mod.get_params(), bucketing_mod._default_bucket_key
 
     def convert(graph: Symbol, excluded: Names) -> tuple[Symbol, Arrays, Arrays]:
@@ -107,7 +108,7 @@ def convert_bucketing_module(
     def generate(key: Any) -> tuple[Any, ...]:
         graph, *names = bucketing_mod._sym_gen(key)
         present = {node.name for node in post_order(graph._heads)}  # a short bucket lacks some nodes
-        return convert(graph, present.intersection(excluded_sym_names or ()))[0], *names
+        return convert(graph, present.intersection(excluded_sym_names))[0], *names
 
     graph, args, auxs = convert(bucketing_mod._default.symbol, excluded_sym_names)
     options = bucketing_mod._options

@@ -9,7 +9,7 @@ from glueball.ops.mixed_precision import process
 from glueball.runtime.dispatch import clear_programs
 from mxnet import autograd
 from mxnet.contrib._models import Names
-from mxnet.contrib.amp._classes import Conditions, policy_for
+from mxnet.contrib.amp._policy import Conditions, policy_for
 from mxnet.contrib.amp.loss_scaler import LossScaler
 from mxnet.gluon import Trainer
 
