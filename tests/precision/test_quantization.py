@@ -1,3 +1,6 @@
+import ctypes
+from pathlib import Path
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -96,6 +99,7 @@ def test_exclusions(net, images):
 
     assert layers(quantize_mode="smart") == {"first", "last"}
     assert layers(exclude_layers=["first_fwd"], exclude_layers_match=["^dep"]) == {"last"}
+    assert layers(exclude_layers_match=["first_", "last("]) == {"depthwise", "last"}
     assert layers(exclude_operators=["Convolution", "FullyConnected"], calib_mode="naive") == set()
 
 
@@ -148,6 +152,104 @@ def test_a_collector_of_ones_own(net, images):
 
     block = quantization.quantize_net_v2(net, calib_data=[images], calib_mode="customize", LayerOutputCollector=Fixed())
     assert block(sym.var("data")).attr_dict()["data_quantize"]["max_calib_range"] == "7.0"
+
+
+def test_a_collector_written_for_mxnet_gets_handles(net, images):
+    class Extremes:
+        min_max_dict = {}  # noqa: RUF012
+
+        def collect(self, name, handle):
+            array = nd.NDArray(ctypes.cast(handle, mx.base.NDArrayHandle), writable=False)
+            self.min_max_dict[mx.base.py_str(name)] = array.min().asscalar(), array.max().asscalar()
+
+    quantization.quantize_net_v2(net, calib_data=[images], calib_mode="customize", LayerOutputCollector=Extremes())
+    assert Extremes.min_max_dict["data"] == (images.min().asscalar(), images.max().asscalar())
+
+
+def test_the_first_half_settles_the_dtype(model, images):
+    qsym, args, auxs, collector = quantization.quantize_graph(*model, calib_mode="naive", quantized_dtype="auto")
+    collector.min_max_dict.update(dict.fromkeys(collector.include_layer, (0, 1)))
+    graph = quantization.calib_graph(qsym, args, auxs, collector, "naive")[0]
+    assert graph.get_internals()["data_quantize_output0"].infer_type(data="float32")[1] == [np.uint8]
+
+
+class Scaled(nn.HybridBlock):
+    def __init__(self):
+        super().__init__()
+        self.dense, self.shift = nn.Dense(4), self.params.get("shift", shape=(1,), init="ones")
+
+    def hybrid_forward(self, F, x, y, scale=None, shift=None):
+        return F.broadcast_add(self.dense(x + y if scale is None else (x + y) * scale), shift)
+
+
+@pytest.mark.parametrize("count", [2, 3])
+def test_a_loader_of_several_inputs(images, count):
+    net, inputs = Scaled(), [images, images.abs(), images.sign()][:count]
+    net.initialize()
+    labels = [nd.zeros(32)] * (count == 3)
+    loader = gluon.data.DataLoader(gluon.data.ArrayDataset(*inputs, *labels), 16)
+    quantized = quantization.quantize_net(net, calib_data=loader, calib_mode="naive")
+    assert 0 < error(quantized(*inputs), net(*inputs)) < 0.01
+
+
+def test_batches_of_numpy_arrays(net, images):
+    quantized = quantization.quantize_net(net, calib_data=[images.asnumpy().astype("float64")], calib_mode="naive")
+    assert 0 < error(quantized(images), net(images)) < 0.04
+
+
+def test_a_graph_can_be_timed_without_its_weights(model, images):
+    graph = quantization.quantize_model(*model, calib_mode="none", quantize_granularity="channel-wise")[0]
+    module = mx.mod.Module(graph)
+    module.bind([("data", images.shape)], [("softmax_label", (32,))], for_training=False)
+    module.init_params(mx.init.Xavier())
+    assert module.get_params()[0]["last_weight_quantize_scale"].asnumpy().tolist() == [1] * 5
+
+
+def test_layers_that_cannot_be_quantized_are_named(model):
+    graph, args, auxs = model
+    with pytest.warns(UserWarning, match="^last_fwd cannot be quantized"):
+        quantization.quantize_graph(graph, args | {"last_weight": args["last_weight"].astype("float16")}, auxs)
+
+
+def test_a_graph_that_mxnet_fused():
+    prefix = Path(__file__).parents[1] / "partition" / "fixtures" / "convolutions"
+    graph, arrays = sym.load(f"{prefix}-symbol.json"), nd.load(f"{prefix}.params")
+    data = arrays.pop("data")
+
+    def quantized(**options):
+        return quantization.quantize_model(
+            graph, arrays, {}, calib_data=[data], calib_mode="naive", quantize_mode="full", **options
+        )[:2]
+
+    qsym, args = quantized()
+    assert '"_sg_mkldnn' not in qsym.tojson() and qsym.list_outputs() == graph.list_outputs()
+    assert 0 < error(qsym.eval(data=data, **arrays | args)[0], arrays["output0"]) < 0.04
+    fused = next(one.name for one in graph.get_internals() if one.name.startswith("sg_mkldnn"))
+    assert quantized(excluded_sym_names=[fused])[0].tojson().count('"_sg_mkldnn') == 1
+    assert "quantized_conv" not in quantized(excluded_op_names=["Convolution"])[0].tojson()
+
+
+def test_a_quantized_lstm_follows_the_float_one():
+    mx.random.seed(0)
+    x, states = nd.random.normal(shape=(5, 2, 4)), [nd.random.normal(shape=(4, 2, 3)) for _ in range(2)]
+    weights = nd.random.normal(scale=0.3, shape=(2 * 12 * (9 + 11),))
+    options = {"mode": "lstm", "state_size": 3, "num_layers": 2, "bidirectional": True, "state_outputs": True}
+    codes, scale, shift = nd.contrib.quantize_asym(x)
+    results = nd.contrib.quantized_rnn(codes, weights, *states, scale, shift, quantized="true", **options)
+    for got, wanted in zip(results, nd.RNN(x, weights, *states, **options), strict=True):
+        assert 0 < error(got, wanted) < 0.01
+
+
+def test_the_entropy_operator():
+    values = np.append(np.random.default_rng(0).normal(size=10**5), 50)
+    counts, edges = map(nd.array, np.histogram(values, 8001, (-50, 50)))
+    (fine, fine_loss), (coarse, coarse_loss) = (
+        [x.asscalar() for x in nd.contrib.calibrate_entropy(counts, edges, num_quantized_bins=n)] for n in (255, 15)
+    )
+    assert 2 < coarse <= fine < 8 and 0 < fine_loss < coarse_loss < 1
+    for bad, message in [((counts, edges[1:]), "one more edge"), ((counts[1:], edges[1:]), "odd number")]:
+        with pytest.raises(mx.MXNetError, match=message):
+            nd.contrib.calibrate_entropy(*bad)
 
 
 def test_entropy_clips_an_outlier_and_keeps_a_flat_distribution():

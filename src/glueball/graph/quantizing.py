@@ -4,6 +4,7 @@ Only the products are quantized. What lies between them stays in float32, where 
 product's sums to the next one's bytes.
 """
 
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -11,7 +12,8 @@ import numpy as np
 
 from glueball.core.dtypes import CODE_OF, float32, int8
 from glueball.core.errors import InvalidValue
-from glueball.graph.node import Entry, Node, post_order
+from glueball.graph.mkldnn import is_float_fusion
+from glueball.graph.node import Entry, Node, post_order, substitute
 from glueball.graph.rewrites import rewrite
 from glueball.ops import find_operator
 from glueball.ops.attributes import to_text
@@ -30,6 +32,10 @@ class Options(NamedTuple):
 
 def _node(operator: str, name: str, *inputs: Entry, **attributes: Any) -> Node:
     return Node(find_operator(operator), name, {key: to_text(value) for key, value in attributes.items()}, inputs)
+
+
+def _declaration(array: Any) -> dict[str, str]:
+    return {"__shape__": str(array.shape), "__dtype__": str(CODE_OF[array.dtype])}
 
 
 def weight_arrays(name: str, array: Any, per_channel: bool) -> dict[str, np.ndarray]:
@@ -57,7 +63,9 @@ class _Quantizer:
 
     def _variable(self, name: str, value: np.ndarray) -> Entry:
         self.arrays[name] = value
-        declared = {"__shape__": str(value.shape), "__dtype__": str(CODE_OF[value.dtype])}
+        declared = _declaration(value)
+        if name.endswith("_scale"):  # initializers know the other names; a graph is often timed without its weights
+            declared["__init__"] = '["one", {}]'
         return self._variables.setdefault(name, Entry(Node(None, name, declared)))
 
     def _weight(self, name: str) -> list[Entry]:
@@ -87,28 +95,54 @@ class _Quantizer:
         return result.outputs()
 
 
-def is_quantizable(node: Node, weights: Mapping[str, Any]) -> bool:
-    """Whether it is a product with a stored, dense float32 weight."""
-    if node.operator is None or node.operator.name not in QUANTIZED_FORMS or node.inputs[1].node.operator:
+def _is_product(node: Node) -> bool:
+    return node.operator is not None and node.operator.name in QUANTIZED_FORMS
+
+
+def _has_stored_weight(node: Node, weights: Mapping[str, Any]) -> bool:
+    """A dense one, in float32."""
+    if node.inputs[1].node.operator:
         return False
     weight = weights.get(node.inputs[1].node.name)
     return weight is not None and weight._stype == "default" and weight._spec.dtype == float32
+
+
+def _opened(heads: Sequence[Entry], is_chosen: Callable[[Node], bool]) -> list[Entry]:
+    """With the operators that MXNet's MKLDNN back end fused in place of each such node, if they are all chosen."""
+
+    def rule(node: Node, inputs: list[Entry]) -> list[Entry] | None:
+        if not is_float_fusion(node):
+            return None
+        [graph] = node.subgraphs
+        if not all(map(is_chosen, [node, *post_order(graph.heads)])):
+            return None
+        [result] = substitute(graph.heads, dict(zip(graph.inputs, inputs, strict=True)))
+        result.node.name = node.name  # under which calibration sees its value
+        return [result]
+
+    return rewrite(heads, rule)
 
 
 def quantize_products(
     heads: Sequence[Entry], weights: Mapping[str, Any], is_chosen: Callable[[Node], bool], options: Options
 ) -> tuple[list[Entry], dict[str, np.ndarray]]:
     """The graph with the chosen products quantized, and the values of its new variables."""
-    quantizer = _Quantizer(weights, options)
+    quantizer, left_out = _Quantizer(weights, options), []
 
     def rule(node: Node, inputs: list[Entry]) -> list[Entry] | None:
         if node.operator is None and node.name in weights:  # no layer is left to tell a bias its shape and dtype
-            spec = weights[node.name]._spec
-            declared = {"__shape__": str(spec.shape), "__dtype__": str(CODE_OF[spec.dtype])}
-            return Node(None, node.name, node.attrs | declared).outputs()
-        return quantizer.replacement(node, inputs) if is_quantizable(node, weights) and is_chosen(node) else None
+            return Node(None, node.name, node.attrs | _declaration(weights[node.name]._spec)).outputs()
+        if not _is_product(node) or not is_chosen(node):
+            return None
+        if _has_stored_weight(node, weights):
+            return quantizer.replacement(node, inputs)
+        left_out.append(node.name)
+        return None
 
-    return rewrite(heads, rule), quantizer.arrays
+    heads = rewrite(_opened(heads, is_chosen), rule)
+    if left_out:
+        warnings.warn(f"{', '.join(left_out)} cannot be quantized: only dense float32 parameters can be", stacklevel=2)
+    return heads, quantizer.arrays
 
 
 def _source_name(node: Node) -> str | None:
@@ -121,13 +155,16 @@ def names_to_calibrate(heads: Sequence[Entry]) -> list[str]:
     return [name for name in map(_source_name, post_order(heads)) if name is not None]
 
 
-def with_ranges(heads: Sequence[Entry], ranges: Mapping[str, tuple[float, float]], out_type: str) -> list[Entry]:
+def with_ranges(
+    heads: Sequence[Entry],
+    ranges: Mapping[str, tuple[float, float]],
+) -> list[Entry]:
     """The graph with the ranges written into the nodes that quantize the values of those names."""
 
     def rule(node: Node, inputs: list[Entry]) -> list[Entry] | None:
         if (name := _source_name(node)) is None or name not in ranges:
             return None
-        low, high = map(float, ranges[name])
+        (low, high), out_type = map(float, ranges[name]), node.parsed.out_type
         if low < 0 and out_type == "uint8":
             raise InvalidValue(
                 f"{name} goes down to {low:.3g}, which uint8 cannot hold; use quantized_dtype='auto', or exclude "

@@ -62,3 +62,13 @@ case("quantized_embedding", "int8", [SIGNED[[1, 0, 1]], -2, 2], np.float32([1, 0
 case("quantized_batch_norm", "int8", symmetric((LEFT - 5) / 2 * 3 + 1, 301), SIGNED,
      *(np.full(3, value, "float32") for value in (3, 1, 5, 4)), *ends(-127, 127), eps=0, fix_gamma=False,
      **CALIBRATED)  # fmt: skip
+
+# With fewer bins than integers, nothing is clipped or lost.
+record("_contrib_calibrate_entropy", lambda *_: [[1.5], [0]], np.float32([2, 5, 1]), np.float32([-1.5, -0.5, 0.5, 1.5]),
+       dtypes=("float32",), order=0, batched=())  # fmt: skip
+
+# One step of one unit from a state of 0, with weights of 1 and biases of 0: every gate sees the data, (7 - 3) / 2.
+GATE, NO_STATE = 1 / (1 + np.exp(-2)), np.zeros((1, 1, 1), "float32")
+case("quantized_rnn", "float32", np.full((1, 1, 1), GATE * np.tanh(GATE * np.tanh(2))), np.uint8([[[7]]]),
+     np.float32([1] * 8 + [0] * 8), NO_STATE, NO_STATE, *ends(2, 3), mode="lstm", state_size=1,
+     num_layers=1)  # fmt: skip

@@ -41,14 +41,14 @@ class Quantized(NamedTuple):
         return [self.data, p.reshape(self.low, (1,)), p.reshape(self.high, (1,))]
 
 
-def _number(end: Tensor) -> Tensor:
+def one_number(end: Tensor) -> Tensor:
     agree(end.size, 1, "each end of a range must be one number")
     return p.stop_gradient(p.cast(p.reshape(end, ()), float32))
 
 
 def given(data: Tensor, low: Tensor, high: Tensor, dtypes: tuple[DType, ...] = BYTES) -> Quantized:
     require(data.dtype in dtypes, f"quantized data must be {' or '.join(map(str, dtypes))}, not {data.dtype}")
-    return Quantized(data, _number(low), _number(high))
+    return Quantized(data, one_number(low), one_number(high))
 
 
 def reach_of(low: Tensor, high: Tensor) -> Tensor:
@@ -62,7 +62,7 @@ def calibrated(low: float | None, high: float | None) -> Range | None:
 
 def range_of(x: Tensor) -> Range:
     require(x.size != 0, "an empty array has no range")
-    return _number(p.reduce_min(x, range(x.ndim))), _number(p.reduce_max(x, range(x.ndim)))
+    return one_number(p.reduce_min(x, range(x.ndim))), one_number(p.reduce_max(x, range(x.ndim)))
 
 
 def quantized(x: Tensor, low: Tensor, high: Tensor, dtype: DType) -> Quantized:
@@ -93,7 +93,7 @@ def quantize(
     data: Tensor, min_range: Tensor, max_range: Tensor, *, out_type: Literal["int8", "uint8"] = "uint8"
 ) -> list[Tensor]:
     """The data as bytes that cover this range, and the range that they do cover. What lies outside is clipped."""
-    return quantized(_floats(data), _number(min_range), _number(max_range), np.dtype(out_type)).outputs
+    return quantized(_floats(data), one_number(min_range), one_number(max_range), np.dtype(out_type)).outputs
 
 
 @operator("_contrib_quantize_v2", outputs=3)

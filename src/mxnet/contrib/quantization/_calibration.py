@@ -8,13 +8,14 @@ import numpy as np
 
 from glueball.core.errors import InvalidValue
 from glueball.graph.node import Entry, post_order, variables
+from glueball.ops.quantized.entropy import best_threshold
 from glueball.runtime.compiled_graph import CompiledGraph
 from mxnet import autograd, ndarray
+from mxnet._frontend.handles import lending
 from mxnet.io import DataBatch
 from mxnet.ndarray import NDArray
 
 BINS = 8001  # odd, so that one bin lies around 0
-CANDIDATES = 256  # thresholds that are tried
 Ranges = dict[str, tuple[float, float]]
 
 
@@ -42,30 +43,6 @@ def combine_histogram(
         reach = new_th if factor > 2 * bins else reach * factor  # beside such values, all the old ones are 0
     added, edges = np.histogram(np.asarray(arr, np.float64), bins, (-reach, reach))
     return Histogram(counts + added, edges, min(old.low, new_min), max(old.high, new_max), reach)
-
-
-def _divergence(counts: np.ndarray, kept: int, levels: int) -> float:
-    """How much information is lost by clipping magnitudes to the first `kept` bins, and merging those into levels."""
-    clipped = counts[:kept].copy()
-    clipped[-1] += counts[kept:].sum()
-    level, is_used = np.arange(kept) * levels // kept, clipped > 0
-    spread = np.bincount(level, counts[:kept])[level] / np.maximum(np.bincount(level, is_used), 1)[level]
-    return float(np.sum(clipped[is_used] * np.log(clipped[is_used] / np.maximum(spread[is_used], 1e-4))))
-
-
-def entropy_threshold(histogram: Histogram, levels: int) -> float:
-    """The magnitude to clip at, for which the quantized distribution is nearest to the real one (Kullback-Leibler)."""
-    middle, largest = len(histogram.counts) // 2, max(-histogram.low, histogram.high)
-    counts = (histogram.counts[middle:] + histogram.counts[middle::-1]).astype(np.float64)
-    counts[0] = counts[1]  # zeros are exact at any threshold
-    # A value that recurs, such as a layer's response to a blank background, costs nothing like what its peak suggests.
-    neighbours = np.median(np.lib.stride_tricks.sliding_window_view(np.pad(counts, 4, "reflect"), 9), axis=1)
-    counts = np.trim_zeros(np.minimum(counts, 4 * neighbours + 4), "b")
-    if len(counts) <= levels:
-        return largest
-    candidates = np.unique(np.geomspace(len(counts), levels, CANDIDATES).round().astype(int))[::-1]
-    best = min(candidates, key=lambda kept: _divergence(counts, kept, levels))
-    return min(float(histogram.edges[middle + best]), largest)
 
 
 class Collector:
@@ -98,9 +75,15 @@ def entropy_ranges(histograms: Mapping[str, Histogram], quantized_dtype: str) ->
     ranges = {}
     for name, histogram in histograms.items():
         is_unsigned = histogram.low >= 0 and quantized_dtype != "int8"
-        threshold = entropy_threshold(histogram, 256 if is_unsigned else 128)
+        threshold, _ = best_threshold(histogram.counts, histogram.edges, 256 if is_unsigned else 128)
+        threshold = min(threshold, max(-histogram.low, histogram.high))
         ranges[name] = (0.0 if histogram.low >= 0 else -threshold), threshold
     return ranges
+
+
+def as_array(x: Any) -> NDArray:
+    """NumPy's arrays become float32, as everywhere in `nd`."""
+    return (x if isinstance(x, NDArray) else ndarray.array(x)).as_nd_ndarray()
 
 
 def batches_of(calib_data: Any, data_names: Sequence[str], label_names: Sequence[str]) -> Iterator[dict[str, Any]]:
@@ -137,16 +120,14 @@ def observe(
     stored = {node.name: params[node.name].as_nd_ndarray().as_in_context(ctx) for node in inputs if node.name in params}
     graph = CompiledGraph(watched, inputs, [at for at, node in enumerate(inputs) if node.name in stored])
     for batch in batches:
-        given = {
-            name: (x if isinstance(x, NDArray) else ndarray.array(x)).as_nd_ndarray().as_in_context(ctx)
-            for name, x in batch.items()
-        }
+        given = {name: as_array(x).as_in_context(ctx) for name, x in batch.items()}
         arrays = given | stored
         if missing := [node.name for node in inputs if node.name not in arrays]:
             raise InvalidValue(f"calibration needs {', '.join(missing)}, which is neither a parameter nor in the data")
         with autograd.pause():
             for (node, index), value in zip(watched, graph([arrays[node.name] for node in inputs], NDArray)):
-                collector.collect(node.output_name(index), value)
+                with lending(value):
+                    collector.collect(node.output_name(index), value)
         examples += len(next(iter(given.values())))
         if most_examples is not None and examples >= most_examples:
             break

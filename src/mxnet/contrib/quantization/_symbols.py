@@ -7,6 +7,8 @@ from typing import Any
 
 from glueball.core.errors import InvalidValue
 from glueball.graph import quantizing
+from glueball.graph.embedding import unpacked
+from glueball.graph.mkldnn import is_float_fusion
 from glueball.graph.node import Node, post_order
 from glueball.ops import find_operator
 from mxnet import ndarray, symbol
@@ -40,7 +42,7 @@ def _as_symbol(sym: Any) -> Symbol:
 
 
 def _gains_speed(node: Node) -> bool:
-    groups = getattr(node.parsed, "num_group", 1)
+    groups = getattr(node.parsed, "num_group", 1) if node.operator else 1
     return groups == 1 or node.parsed.num_filter // groups >= NARROWEST_GROUP
 
 
@@ -69,7 +71,9 @@ def quantize_graph(
     _check(quantize_mode=quantize_mode, quantize_granularity=quantize_granularity)
     if (calib_mode == "customize") != (LayerOutputCollector is not None):
         raise ValueError("calib_mode='customize' and LayerOutputCollector go together")
-    nodes = require_nodes(sym, excluded_sym_names, "the excluded layers")
+    nodes = require_nodes(
+        type(sym)([*sym._heads, *unpacked(sym._heads, is_float_fusion)]), excluded_sym_names, "the excluded layers"
+    )
     operators = set(map(find_operator, names_in(excluded_op_names, "the excluded operators")))
 
     def is_chosen(node: Node) -> bool:
@@ -99,7 +103,8 @@ def calib_graph(
 ) -> tuple[Symbol, Arrays, Arrays]:
     """The second half of `quantize_model`: the graph of `quantize_graph` with the ranges that the collector found.
 
-    `arg_params` are those that `quantize_graph` returned, or those that it was given.
+    `arg_params` are those that `quantize_graph` returned, or those that it was given. The dtypes of the bytes were
+    settled there; `quantized_dtype` tells entropy calibration how many levels they have.
     """
     _check(calib_mode=calib_mode or "none", quantized_dtype=quantized_dtype)
     heads = qsym._heads
@@ -109,10 +114,10 @@ def calib_graph(
         unseen = [name for name in quantizing.names_to_calibrate(heads) if name not in ranges]
         if unseen and calib_mode != "customize":
             raise InvalidValue(f"the collector has nothing for {calib_mode} calibration of {', '.join(unseen)}")
-        heads = quantizing.with_ranges(heads, ranges, quantized_dtype)
+        heads = quantizing.with_ranges(heads, ranges)
         for name, (low, high) in ranges.items() if logger else ():
             logger.debug("%s is quantized from %g to %g", name, low, high)
-    wanted = qsym.list_arguments()
+    wanted = dict.fromkeys(qsym.list_arguments())
     params = dict(arg_params)
     for name, weight in arg_params.items():
         if f"{name}_quantize" in wanted and f"{name}_quantize" not in params:

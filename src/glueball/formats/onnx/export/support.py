@@ -6,6 +6,7 @@ _NEVER = {
     "it runs Python code": "Custom",
     "they concern memory, and give nothing that a model could": "_npi_share_memory reset_arrays",
     "they read values on the host": "_onnx_by_value _onnx_on_host",
+    "it searches on the host": "_contrib_calibrate_entropy",
     "the order of their results is LAPACK's own": "_npi_eig _npi_eigvals",
 }
 
