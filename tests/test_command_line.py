@@ -1,6 +1,7 @@
 """`glueball inspect`, `predict`, `convert`, `explain` and `doctor`."""
 
 import dataclasses
+import io
 import json
 import os
 from html.parser import HTMLParser
@@ -59,6 +60,12 @@ def test_inspect_a_checkpoint(ask, capsys):
     assert "563 parameters" in text and "\x1b" not in text
     os.unlink("net-0007.params")
     assert ask(f"inspect net {SHAPE}")["parameters"] == 563
+
+
+def test_names_that_the_output_cannot_encode(monkeypatch):
+    mx.sym.exp(mx.sym.var("data"), name="größe").save("wide-symbol.json")
+    monkeypatch.setattr("sys.stdout", output := io.TextIOWrapper(io.BytesIO(), "ascii", write_through=True))
+    assert main(["inspect", "wide"]) == 0 and rb"gr\xf6\xdfe" in output.buffer.getvalue()
 
 
 def test_inspect_records(ask):

@@ -93,6 +93,7 @@ def test_pooling_at_every_remainder(convention, kind):
 
 def test_padding_with_zeros_is_not_merged_into_max_pooling():
     check(sym.Pooling_v1(X - 2, kernel=(3, 3), pad=(1, 1)), [(1, 2, 5, 5)])
+    check(sym.Pooling(sym.pad(X - 2, mode="constant", pad_width=(0,) * 4 + (1,) * 4), kernel=(2, 2)), [(1, 2, 5, 5)])
 
 
 @pytest.mark.parametrize(

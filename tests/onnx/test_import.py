@@ -31,7 +31,8 @@ def assert_matches(path, block, *inputs):
     expected = session.run(None, {one.name: x for one, x in zip(session.get_inputs(), inputs, strict=True)})
     results = block(*(mx.nd.array(x, dtype=x.dtype) for x in inputs))
     for result, want in zip(results if len(expected) > 1 else [results], expected, strict=True):
-        np.testing.assert_allclose(result.asnumpy(), want, rtol=1e-4, atol=1e-5, strict=True)
+        assert (result.shape, result.dtype) == (want.shape, want.dtype)
+        np.testing.assert_allclose(result.asnumpy(), want, rtol=1e-4, atol=1e-5)
 
 
 @pytest.fixture

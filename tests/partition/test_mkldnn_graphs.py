@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import mxnet as mx
+from support.onnx_runs import run, session_of
 from support.partitioners import nodes_of
 
 FIXTURES = Path(__file__).parent / "fixtures"
@@ -83,3 +84,15 @@ def test_a_whole_quantized_network_gives_mxnets_outputs(name):
     for got, output in zip(outputs if len(graph) > 1 else [outputs], graph.list_outputs(), strict=True):
         due = inside[output].asnumpy()
         np.testing.assert_allclose(got.asnumpy(), due, atol=abs(due).max() * 4 / 127)  # a few steps of the codes
+
+
+@pytest.mark.parametrize("name", ["convolutions-float", "attention-float", "convolutions-channel", "attention-tensor"])
+def test_what_mxnet_2_fused_gives_its_outputs(name, tmp_path):
+    with mx.np_shape():
+        graph, arrays = load(f"onednn-{name}")
+        due, data = arrays.pop("output").asnumpy(), arrays.pop("data")
+        allowed = abs(due).max() * (1e-5 if name.endswith("float") else 4 / 127)
+        for one in (graph, mx.sym.load_json(graph.tojson()), graph.get_backend_symbol("ONEDNN")):
+            np.testing.assert_allclose(one.eval(data=data, **arrays)[0].asnumpy(), due, atol=allowed)
+        path = mx.onnx.export_model(graph, arrays, [data.shape], onnx_file_path=tmp_path / "model.onnx")
+        np.testing.assert_allclose(run(session_of(path), data.asnumpy())[0], due, atol=allowed)

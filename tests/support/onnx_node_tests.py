@@ -44,7 +44,8 @@ def outcome(case):
                 results = results if isinstance(results, (list, tuple)) else [results]
                 for result, want in zip(results, map(_array, expected), strict=True):
                     rtol = max(case.rtol, 2**-6) if want.dtype.name == "bfloat16" else case.rtol  # as in ONNX's runner
-                    np.testing.assert_allclose(result.asnumpy(), _widened(want), rtol, case.atol, strict=True)
+                    assert (result.shape, result.dtype) == (want.shape, _widened(want).dtype), "another shape or dtype"
+                    np.testing.assert_allclose(result.asnumpy(), _widened(want), rtol, case.atol)
         except Exception as error:
             return "failed", f"{type(error).__name__}: {' '.join(str(error).split())[:260]}"
     return "passed", ""

@@ -1,6 +1,7 @@
 """The `glueball` command. A subcommand is a module with `add_arguments(parser)` and `run(arguments)`."""
 
 import argparse
+import io
 import json
 import os
 import sys
@@ -26,6 +27,8 @@ _INTERRUPTED = 130  # as shells report Ctrl-C
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command line, and return its exit status."""
+    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
+        sys.stdout.reconfigure(errors="backslashreplace")  # a pipe's encoding may lack the letters of a name
     parser = argparse.ArgumentParser(prog="glueball", description="Tools for MXNet's programs and files.")
     subparsers = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, module in _COMMANDS.items():

@@ -11,6 +11,7 @@ from glueball.graph.node import HIDDEN_KEYS, Entry, Node, Subgraph, is_annotatio
 from glueball.ops import Operator, find_operator
 from glueball.ops.attributes import literal, to_text
 
+_WRITES_DEFAULTS = 20000
 DEEPEST_SUBGRAPH = 32
 MOST_PORTS = 1 << 17  # outputs of one node, and inputs that it claims but does not list
 
@@ -127,9 +128,13 @@ class _Decoder:
         if kind == "null":
             require(not inputs, "a variable cannot have inputs")
             return Node(None, name, self._variable_attrs(attrs))
+        if kind == "_contrib_BatchNormWithReLU" and fields.get("subgraphs"):  # 2.0 saves a fusion under this name
+            kind = "_sg_onednn_batch_norm"
         operator = find_operator(kind)
         if self.version < _ARGMAX_AXIS_CHANGED and operator.name in ("argmax", "argmin") and attrs.get("axis") == "-1":
             del attrs["axis"]
+        if self.version >= _WRITES_DEFAULTS:  # among them are those of later options, such as Pooling's `output_size`
+            attrs = {k: x for k, x in attrs.items() if x != "None" or is_annotation(k) or is_attribute(operator, k)}
         # Old files annotate an input on the operator, as in `weight_lr_mult`.
         for_inputs = {key: attrs.pop(key) for key in list(attrs) if _annotated_input(key, operator)}
         if "param" in fields:  # then `attr` holds users' notes, which today need underscores to sit on an operator

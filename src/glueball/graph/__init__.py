@@ -1,3 +1,3 @@
 """The operator graph: what a Symbol is, and what saved models hold."""
 
-from glueball.graph import control_flow, mkldnn  # they register operators
+from glueball.graph import control_flow, mkldnn, onednn  # they register operators

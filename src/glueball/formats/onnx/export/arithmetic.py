@@ -25,7 +25,7 @@ rule = PRIMITIVE_RULES.add
 _SAME = {
     "add": "Add", "subtract": "Sub", "multiply": "Mul", "divide": "Div", "power": "Pow", "maximum": "Max",
     "minimum": "Min", "negative": "Neg", "absolute": "Abs", "sqrt": "Sqrt", "exp": "Exp", "log": "Log", "tanh": "Tanh",
-    "sigmoid": "Sigmoid", "erf": "Erf", "sin": "Sin", "cos": "Cos", "tan": "Tan", "arcsin": "Asin", "arccos": "Acos",
+    "sigmoid": "Sigmoid", "erf": "Erf", "sin": "Sin", "tan": "Tan", "arcsin": "Asin", "arccos": "Acos",
     "floor": "Floor", "ceil": "Ceil", "rint": "Round", "matmul": "MatMul",
 }  # fmt: skip
 _COMPARISONS = {"equal": "Equal", "less": "Less", "less_equal": "LessOrEqual"}
@@ -94,6 +94,15 @@ def _modulo(out: Tensor, a: Tensor, b: Tensor) -> Tensor:
         return computed("Mod", out, a, roomy(p.where(p.equal(b, 0), 1, b)))
     rest = native("Mod", [a, b], out.type, fmod=1)  # it has the dividend's sign
     return p.where(p.not_equal(rest, 0) & ((rest < 0) ^ (b < 0)), rest + b, rest)
+
+
+@rule("cos")
+def _cos(out: Tensor, x: Tensor) -> Tensor:
+    """Up to 1.24, ONNX Runtime has only the sine in float64. Adding a right angle would round large arguments."""
+    if x.dtype != float64:
+        return native("Cos", [x], out.type)
+    half = p.sin(x * 0.5)
+    return 1 - 2 * half * half
 
 
 @rule("log1p")

@@ -76,6 +76,7 @@ class Emitter:
         self.values: ChainMap[Tensor, Any] = outer.values.new_child() if outer else ChainMap()
         self._merged: ChainMap[Any, Any] = outer._merged.new_child() if outer else ChainMap()
         self._constants: dict[Any, Any] = outer._constants if outer else {}
+        self._padded: set[Value | None] = set()
         self._carriers: ChainMap[Dim, tuple[Tensor, int]] = outer._carriers.new_child() if outer else ChainMap()
 
     def add_input(self, tensor: Tensor, name: str) -> Value:
@@ -156,7 +157,12 @@ class Emitter:
     def _step(
         self, op_type: str, inputs: Sequence[Value | None], hint: str, count: int, attributes: Mapping[str, Any]
     ) -> list[Value]:
+        if op_type in ("MaxPool", "AveragePool") and inputs[0] in self._padded:
+            # Up to 1.24, ONNX Runtime would merge the two, though a pooling's own padding is not zeros.
+            inputs = self._step("Max", [inputs[0], inputs[0]], hint, 1, {})
         outputs = [Value(f"{hint}/{op_type}") for _ in range(count)]
+        if op_type == "Pad" or (op_type in ("Cast", "Identity") and inputs[0] in self._padded):
+            self._padded.update(outputs)
         self.block.steps.append(Step(op_type, list(inputs), outputs, dict(attributes)))
         return outputs
 

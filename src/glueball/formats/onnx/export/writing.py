@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from glueball.core.extents import Dim, Extent
+from glueball.core.interrupts import interrupts_held
 from glueball.core.tensor import Type
 from glueball.formats.drafts import Draft
 from glueball.formats.files import Path
@@ -57,7 +58,7 @@ class Writer:
 
     def save(self, path: Path, infer_shapes: bool = False) -> None:
         """Write the model, and beside it `<path>.data` if the constants do not fit. A failure leaves neither."""
-        drafts = [Draft(path)]
+        drafts: list[Draft] = []
 
         def store(array: np.ndarray) -> dict[str, Any]:
             data = drafts[0]
@@ -68,8 +69,10 @@ class Writer:
 
         try:
             fits = sum(array.nbytes for array in self.constants.values()) <= LARGEST_EMBEDDED_BYTES
-            if not fits:
-                drafts.insert(0, Draft(f"{drafts[0].name}.data"))
+            with interrupts_held():
+                drafts.append(Draft(path))
+                if not fits:
+                    drafts.insert(0, Draft(f"{drafts[0].name}.data"))
             drafts[-1].write(self.model(infer_shapes, None if fits else store).SerializeToString())
             Draft.publish(drafts)
         finally:
