@@ -12,7 +12,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from glueball.core.interrupts import interrupts_held
+from glueball.core.interrupts import interrupts_held, undisturbed
 from glueball.formats import images, listings, recordio
 from glueball.formats.drafts import Draft
 from glueball.formats.files import Path, local_path
@@ -137,6 +137,7 @@ class MXRecordIO:
             record, self._position = self._file.read(self._position)
             return record
 
+    @undisturbed  # a writer that is dropped here would replace the old file by an empty one
     def __enter__(self) -> Self:
         return self
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy
 
+from glueball.core.interrupts import interrupts_held
 from glueball.formats.files import replacing
 from mxnet import ndarray as nd
 from mxnet.ndarray import dlpack as exchange
@@ -24,7 +25,8 @@ def savez(file: str | os.PathLike[str], *args: Any, **kwds: Any) -> None:
     arrays = {f"arr_{index}": array for index, array in enumerate(args)}
     if repeated := sorted(arrays.keys() & kwds.keys()):
         raise ValueError(f"savez: {repeated[0]!r} is the name of a positional argument")
-    with replacing(file) as opened, zipfile.ZipFile(opened, "w") as archive:
+    # Interrupted, `zipfile` may fail to close, and raise another error in place of Ctrl-C's.
+    with interrupts_held(), replacing(file) as opened, zipfile.ZipFile(opened, "w") as archive:
         for name, array in (arrays | kwds).items():
             if array.stype != "default":
                 raise TypeError(f"savez takes dense arrays, but {name!r} is {array.stype}; use mx.nd.save")
