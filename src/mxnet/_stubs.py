@@ -18,6 +18,7 @@ from typing import Annotated, Any, Literal
 
 import mxnet
 from glueball.ops import Operator
+from mxnet._frontend.lazy import lazy_submodules
 
 # These, and the modules in those that are packages, make names at import.
 ROOTS = ("ndarray", "symbol", "numpy", "numpy_extension", "random", "contrib.ndarray", "contrib.symbol")
@@ -136,10 +137,12 @@ def _bound_by(statements: list[ast.stmt]) -> set[str]:
     return names
 
 
-def _submodules(module: types.ModuleType) -> dict[str, str]:
+def _submodules(module: types.ModuleType, source: ast.Module) -> dict[str, str]:
     """A package's public modules, by every name under which it loads them on first use."""
     found = {one.name: one.name for one in pkgutil.iter_modules(getattr(module, "__path__", []))}
-    found |= {short: name for short, name in mxnet._SHORT_NAMES.items() if name in found}
+    for call in ast.walk(source):
+        if isinstance(call, ast.Call) and ast.unparse(call.func).endswith(lazy_submodules.__name__):
+            found |= {str(short.arg): ast.literal_eval(short.value) for short in call.keywords}
     return {short: name for short, name in found.items() if not short.startswith("_") and "__getattr__" in vars(module)}
 
 
@@ -152,7 +155,8 @@ def _addition(name: str, value: Any, module: str) -> ast.stmt:
 
 
 def stub_of(module: types.ModuleType) -> str:
-    source, submodules = ast.parse(inspect.getsource(module)), _submodules(module)
+    source = ast.parse(inspect.getsource(module))
+    submodules = _submodules(module, source)
     listed = [name for name in getattr(module, "__all__", ()) if name not in submodules]
     live = {name: getattr(module, name) for name in listed} | vars(module)
     body = _statements(source.body, live, module.__name__)
