@@ -21,12 +21,14 @@ def tracked(repository):
     return set(run("git", "ls-files", cwd=repository).splitlines())
 
 
-def test_the_wheel_holds_all_of_the_source_and_nothing_else(wheel, repository):
+def test_the_wheel_holds_all_of_the_source_its_type_stubs_and_nothing_else(wheel, repository):
     assert wheel.name.endswith("-py3-none-any.whl")
     with zipfile.ZipFile(wheel) as archive:
         names = archive.namelist()
     sources = {name.removeprefix("src/") for name in tracked(repository) if name.startswith("src/")}
-    assert {name for name in names if ".dist-info/" not in name} == sources
+    added = {name for name in names if ".dist-info/" not in name} ^ sources
+    assert {"mxnet/__init__.pyi", "mxnet/ndarray/op.pyi", "mxnet/symbol/op.pyi"} <= added
+    assert all(name.endswith(".pyi") and name.removesuffix("i") in sources for name in added)
     assert any(name.endswith(".dist-info/licenses/LICENSE") for name in names)
 
 
