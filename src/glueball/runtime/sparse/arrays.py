@@ -8,8 +8,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from glueball.backends import Device
-from glueball.backends.cpu import pool
+from glueball.backends import CPU, Device, backend_for
 from glueball.backends.interface import Data
 from glueball.core.dtypes import convert, int64
 from glueball.runtime.array import UNSTAMPED, Array, SparseRows, Spec
@@ -102,7 +101,7 @@ class SparseArray(Array):
 
     def _expanded(self) -> np.ndarray:
         """The dense value, in new host memory."""
-        dense = pool.zeros(self._spec.shape, self._spec.dtype)
+        dense = backend_for(CPU).zeros(self._spec.shape, self._spec.dtype)
         self._as_units(dense)[self._keys()] = self._parts()[-1]
         return dense
 
@@ -193,7 +192,7 @@ class RowSparse(SparseArray):
         places, is_stored = find(owner._indices[0], rows)
         if is_stored.all():
             return take_rows(owner._values, places)
-        found = pool.zeros((len(rows), *self._spec.shape[1:]), self._spec.dtype)
+        found = backend_for(CPU).zeros((len(rows), *self._spec.shape[1:]), self._spec.dtype)
         found[is_stored] = take_rows(owner._values, places[is_stored])
         return found
 
@@ -247,7 +246,7 @@ def assemble(stype: str, shape: Shape, parts: Parts, device: Device) -> Any:
 def empty_parts(stype: str, shape: Shape, dtype: np.dtype) -> Parts:
     if stype == ROWS:
         return np.empty(0, int64), np.empty((0, *shape[1:]), dtype)
-    return pool.zeros((shape[0] + 1,), int64), np.empty(0, int64), np.empty(0, dtype)
+    return backend_for(CPU).zeros((shape[0] + 1,), int64), np.empty(0, int64), np.empty(0, dtype)
 
 
 def possible_stype(stype: str, shape: Shape) -> str:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from glueball.backends.cpu import pool
+from glueball.backends import CPU, backend_for
 from glueball.core.dtypes import float64, int64, is_float
 from glueball.core.extents import normalize_axes
 from glueball.runtime.array import Array, SparseRows
@@ -28,7 +28,7 @@ def _of_csr(use: Use, matrix: Csr, axes: tuple[int, ...]) -> Any:
     # Squares of float64 could overflow, so they are taken of values that the largest has scaled.
     largest = np.abs(terms).max(initial=0) if order == 2 else 0
     scale = largest if 0 < largest < np.inf else 1
-    totals = pool.zeros((math.prod(use.result.shape),), terms.dtype)
+    totals = backend_for(CPU).zeros((math.prod(use.result.shape),), terms.dtype)
     with np.errstate(all="ignore"):
         terms = np.square(terms / scale) if order == 2 else np.abs(terms) if order == 1 else terms
         terms = terms * terms if name == "_square_sum" else terms
