@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 
 from glueball.backends.cpu import BACKEND, pool
+from glueball.backends.cpu.processor import CACHE_LINE
 from glueball.backends.cpu.threads import Helpers, threads
 from glueball.backends.interface import Conventions
 from glueball.core.dtypes import int32
@@ -58,6 +59,6 @@ def test_an_arena_serves_the_next_plan_that_fits_and_is_released_with_the_pool()
     assert not np.shares_memory(pool.take_arena(100), first)
     pool.give_back_arena(first)
     pool.give_back_arena(larger := pool.take_arena(1 << 21))
-    assert larger.size >= 1 << 21 and larger.ctypes.data % pool.ALIGNMENT == 0
+    assert larger.size >= 1 << 21 and larger.ctypes.data % CACHE_LINE == 0
     pool.release()
     assert pool.take_arena(100) is not larger

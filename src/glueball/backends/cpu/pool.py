@@ -11,12 +11,12 @@ import numpy as np
 
 from glueball.backends.cpu import headroom
 from glueball.backends.cpu.allowance import pool_limit
+from glueball.backends.cpu.processor import CACHE_LINE
 from glueball.core.dtypes import DType, uint8
 from glueball.core.errors import OutOfMemory
 from glueball.core.interrupts import undisturbed
 
 SMALLEST_POOLED = 1 << 15
-ALIGNMENT = 64
 UNCOUNTABLE = sys.maxsize // 2  # bytes; near what NumPy cannot even describe
 IDLE_LIMIT = pool_limit()
 
@@ -38,7 +38,7 @@ class _Lease:
         global _idle_bytes
         if _idle is None:  # the interpreter is shutting down
             return
-        size = self.block[0].size - ALIGNMENT
+        size = self.block[0].size - CACHE_LINE
         if _idle_bytes + size > IDLE_LIMIT:
             release()
         if size <= IDLE_LIMIT:
@@ -125,8 +125,8 @@ def give_back_arena(arena: np.ndarray) -> None:
 
 
 def _allocate(size: int, shape: tuple[int, ...], dtype: DType) -> tuple[np.ndarray, int]:
-    raw = _checked(lambda: np.empty(size + ALIGNMENT, np.uint8), shape, dtype)
-    return raw, -(-raw.ctypes.data // ALIGNMENT) * ALIGNMENT
+    raw = _checked(lambda: np.empty(size + CACHE_LINE, np.uint8), shape, dtype)
+    return raw, -(-raw.ctypes.data // CACHE_LINE) * CACHE_LINE
 
 
 def _checked(make: Callable[[], np.ndarray], shape: tuple[int, ...], dtype: DType) -> np.ndarray:

@@ -9,6 +9,7 @@ from glueball.backends.cpu.llvm.arguments import BAD_INDEX, DIVIDED_BY_ZERO, STA
 from glueball.backends.cpu.llvm.conversions import cast, element_of, stored_element_of
 from glueball.backends.cpu.llvm.emitter import Emitter, Value, index, literal
 from glueball.backends.cpu.llvm.vector_math import FLOAT32_FUNCTIONS
+from glueball.backends.cpu.processor import CACHE_LINE
 from glueball.compiler.loops import EFFECTS, Access, Kernel, Level, Op, is_guarded
 from glueball.core.primitives.reduction import identity_of
 
@@ -19,7 +20,6 @@ WIDTHS = (16, 4, 1)
 WIDTHS_FOR_CHAINS = (32, 8, 1)
 MOST_CHAINS = 2  # a pass with more has enough independent work as it is
 SUMMED_LANES = 8  # wider vectors are halved down to this in float32, on their way into a float64 sum
-CACHE_LINE = 64
 LOOKAHEAD = 1024  # bytes
 SIGNATURE = "void @kernel(ptr %arguments, ptr %frame, i64 %begin, i64 %end)"
 

@@ -5,9 +5,9 @@ how threads share the rows. The transpose sets a byte of `reached` for each row 
 """
 
 from glueball.backends.cpu.llvm.arguments import FIRST_SLOT
+from glueball.backends.cpu.processor import CACHE_LINE
 
 _LOOKAHEAD = 8  # a large table's rows come from main memory, so they are asked for this many values early
-_CACHE_LINE = 64
 
 
 def _fields(arrays: tuple[str, ...], numbers: tuple[str, ...]) -> str:
@@ -27,7 +27,7 @@ def _prefetch(lanes: int, scalar: str, size: int, array: str) -> str:
         f"""
   %line{lanes}.{offset} = getelementptr i8, ptr %soon{lanes}, i64 {offset}
   call void @llvm.prefetch.p0(ptr %line{lanes}.{offset}, i32 0, i32 3, i32 1)"""
-        for offset in range(0, lanes * size, _CACHE_LINE)
+        for offset in range(0, lanes * size, CACHE_LINE)
     )
     return f"""
   %ahead{lanes} = add i64 %k{lanes}, {_LOOKAHEAD}

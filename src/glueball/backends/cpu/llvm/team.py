@@ -6,7 +6,9 @@ another process has, therefore delays nobody.
 
 import enum
 
-LINE = 8  # words in a cache line; what different threads write lies in different lines
+from glueball.backends.cpu.processor import CACHE_LINE
+
+LINE = CACHE_LINE // 8  # words in a cache line; what different threads write lies in different lines
 MOST_SHARES = 256
 _SHARE_BITS = 16
 

@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 from glueball.backends.cpu.llvm.team import MOST_SHARES
 from glueball.backends.cpu.native import NativeCall
+from glueball.backends.cpu.processor import CACHE_LINE
 from glueball.backends.cpu.routines import product_code
 from glueball.backends.cpu.routines.contractions import Contraction, Nest, Side, as_contractions, extent_of
 from glueball.backends.cpu.routines.packing_code import GROUP, Grain
 from glueball.backends.cpu.routines.product_code import (
-    CACHE_LINE,
     HEIGHT,
     IN_PLACE,
     LONGEST_CHUNK,
@@ -21,7 +21,6 @@ from glueball.backends.cpu.routines.product_code import (
 )
 from glueball.backends.cpu.routines.routine import SHARES_PER_THREAD, Routine
 from glueball.backends.cpu.routines.tables import (
-    ALIGNMENT,
     Axes,
     Table,
     address,
@@ -166,7 +165,7 @@ def _layout(contraction: Contraction, left: Strides | None, right: Strides | Non
         "right_copy": block_width * block_depth * FLOAT * (right is not None),
         "left_copy": ((height if keeps_copy else chunk) + panel) * block_depth * FLOAT * copies_left,
     }
-    *starts, size = itertools.accumulate((rounded_up(size, ALIGNMENT) for size in sizes.values()), initial=0)
+    *starts, size = itertools.accumulate((rounded_up(size, CACHE_LINE) for size in sizes.values()), initial=0)
     parts = [Part(*a, *b, *c, number * size) for number, (a, b, c) in enumerate(itertools.product(*cuts))]
     fields = dict(
         zip(sizes, starts),

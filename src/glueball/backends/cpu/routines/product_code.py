@@ -10,13 +10,13 @@ import functools
 from typing import Any, NamedTuple
 
 from glueball.backends.cpu.llvm.emitter import Value
+from glueball.backends.cpu.processor import CACHE_LINE
 from glueball.backends.cpu.routines import packing_code
 from glueball.backends.cpu.routines.packing_code import GROUP
 from glueball.backends.cpu.routines.writer import FLOAT, WORD, Function, Registers, Word
 
 HEIGHT = 6  # rows in a tile; more would not leave x86 a register for each row's address
 LONGEST_CHUNK = 16 * HEIGHT  # rows whose addresses are worked out together
-CACHE_LINE = 64
 UNROLLED = 4  # steps in depth
 SLOWEST_FETCH, FASTEST_FETCH = 16, 32  # bytes that are fetched ahead for each step
 

@@ -4,12 +4,12 @@ import struct
 from collections.abc import Iterable, Sequence
 
 from glueball.backends.cpu.llvm.arguments import FIRST_SLOT
+from glueball.backends.cpu.processor import CACHE_LINE
 from glueball.backends.cpu.routines.writer import FLOAT, WORD
 from glueball.compiler.epilogue import Epilogue
 from glueball.compiler.plan import View
 
 Axes = list[tuple[int, int]]  # the extent and the stride in bytes of each axis of a nest, innermost first
-ALIGNMENT = 64
 
 
 def merged(axes: Iterable[tuple[int, int]]) -> Axes:
@@ -45,7 +45,7 @@ def rounded_up(count: int, multiple: int) -> int:
 
 def staggered(elements: int) -> int:
     """At least so many, in an odd number of cache lines: matrices that far apart do not evict each other's lines."""
-    line = ALIGNMENT // FLOAT
+    line = CACHE_LINE // FLOAT
     return (parts_of(elements, line) | 1) * line
 
 

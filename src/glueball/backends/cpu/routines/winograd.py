@@ -8,11 +8,12 @@ import itertools
 from collections.abc import Iterator, Sequence
 
 from glueball.backends.cpu.native import NativeCall
+from glueball.backends.cpu.processor import CACHE_LINE
 from glueball.backends.cpu.routines import product
 from glueball.backends.cpu.routines.contractions import Move, Side, matrix_product
 from glueball.backends.cpu.routines.product import Multiplication, elements_in_panels
 from glueball.backends.cpu.routines.routine import SHARES_PER_THREAD, Routine, splitting_off_residual
-from glueball.backends.cpu.routines.tables import ALIGNMENT, parts_of, region, rounded_up, staggered
+from glueball.backends.cpu.routines.tables import parts_of, region, rounded_up, staggered
 from glueball.backends.cpu.routines.winograd_code import Transform
 from glueball.backends.cpu.routines.winograd_matrices import POINTS
 from glueball.backends.cpu.routines.winograd_transforms import Tiles, Transforms
@@ -111,7 +112,7 @@ class _Schedule:
             self.points * staggered(max(heights) * self.channels),
             self.points * staggered(max(heights) * max(widths)),
             self.points * _panels_shape(self.tile, self.channels, max(widths))[1] * (not self.is_prepared),
-            threads * SHARES_PER_THREAD * rounded_up(max(self.channels, filters), ALIGNMENT),
+            threads * SHARES_PER_THREAD * rounded_up(max(self.channels, filters), CACHE_LINE),
         ]
         *self._starts, end = itertools.accumulate(sizes, initial=0)
         self._spare = View(scratch, float32, (), (), end)
