@@ -15,7 +15,7 @@ from glueball.core import autodiff
 from glueball.core.dtypes import float32, is_float
 from glueball.core.graph import ancestors
 from glueball.core.interrupts import switched
-from glueball.core.primitives.custom import HOST_CALL
+from glueball.core.primitives.effects import calls_host
 from glueball.graph.inference import Inference
 from glueball.graph.lowering import lower
 from glueball.graph.node import Entry, Node, post_order
@@ -348,7 +348,7 @@ class Executor:
 
         def is_pure(node: Node) -> bool:
             own = ancestors(values[node], {values[source][index] for source, index in node.inputs})
-            return not node.mutated_positions() and not any(x is trace.key or x.primitive is HOST_CALL for x in own)
+            return not node.mutated_positions() and not any(x is trace.key or calls_host(x) for x in own)
 
         return type(self._symbol)(merge_equal_nodes(self._graph.heads, is_pure))
 

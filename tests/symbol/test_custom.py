@@ -176,3 +176,41 @@ def test_an_older_operator_is_the_identity_or_a_loss(need_top_grad, gradient):
     assert executor.forward(True, x=nd.array([3]))[0].asscalar() == 3
     executor.backward(nd.array([5]))
     assert executor.grad_dict["x"].asscalar() == gradient
+
+
+class Clock(mx.operator.CustomOp):
+    ticks = 0
+
+    def forward(self, is_train, req, in_data, out_data, aux):
+        Clock.ticks += 1
+        out_data[0][:] = Clock.ticks
+
+
+@mx.operator.register("clock")
+class ClockProp(mx.operator.CustomOpProp):
+    def create_operator(self, ctx, in_shapes, in_dtypes):
+        return Clock()
+
+
+def clock_in_a_loop(F, weight):
+    return F.contrib.foreach(lambda row, _: (F.Custom(row, op_type="clock"), []), weight, [])[0]
+
+
+def clock_in_a_branch(F, weight):
+    return F.contrib.cond(weight.sum() > 0, lambda: F.Custom(weight, op_type="clock"), lambda: weight * 0)
+
+
+@pytest.mark.parametrize("timed", [clock_in_a_loop, clock_in_a_branch])
+def test_it_runs_at_every_call_inside_control_flow_that_reads_only_parameters(timed):
+    class Network(mx.gluon.HybridBlock):
+        def __init__(self):
+            super().__init__()
+            self.weight = self.params.get("weight", shape=(1, 4096), init="ones")
+
+        def hybrid_forward(self, F, x, weight):
+            return x + timed(F, weight)
+
+    network, Clock.ticks = Network(), 0
+    network.initialize()
+    network.hybridize()
+    assert [network(nd.zeros((1, 4096)))[0, 0].asscalar() for _ in range(4)] == [1, 2, 3, 4]

@@ -12,7 +12,8 @@ from glueball.core.errors import MXNetError
 from glueball.core.extents import is_known
 from glueball.core.graph import Graph
 from glueball.core.primitives import elementwise as e
-from glueball.core.primitives.custom import HOST_CALL, STOP_GRADIENT, marked_value
+from glueball.core.primitives.custom import STOP_GRADIENT, marked_value
+from glueball.core.primitives.effects import calls_host
 from glueball.core.primitives.leaves import value_of
 from glueball.core.primitives.movement import BROADCAST, CONCATENATE, RESHAPE, SLICE, TRANSPOSE
 from glueball.core.tensor import SELECT, Kind, Primitive, Tensor
@@ -34,7 +35,7 @@ def simplify(graph: Graph) -> Graph:
                     found = settled(replacement)
                     break
             done.add(found)
-            if node.primitive is not HOST_CALL:  # user code may count its calls
+            if not calls_host(node):
                 known[key] = found
         return found
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from glueball.compiler.cost import element_cost
 from glueball.core.graph import Graph, ancestors
 from glueball.core.primitives.convolution import CONVOLUTION
-from glueball.core.primitives.custom import HOST_CALL
+from glueball.core.primitives.effects import calls_host
 from glueball.core.primitives.elementwise import add, relu
 from glueball.core.primitives.matmul import MATMUL
 from glueball.core.tensor import INPUT, SELECT, Kind, Tensor, placeholder
@@ -106,7 +106,7 @@ def fixed_tensors(graph: Graph, stable: Sequence[int]) -> set[Tensor]:
     """The inputs at positions `stable`, and all that is computed from them alone. Without any, nothing is kept."""
     fixed = {graph.inputs[position] for position in stable}
     for node in graph.nodes if stable else ():
-        if node.primitive is not HOST_CALL and fixed.issuperset(node.inputs):
+        if fixed.issuperset(node.inputs) and not calls_host(node):
             fixed.add(node)
     return fixed
 
