@@ -93,3 +93,17 @@ def test_an_impossible_allocation_is_an_error():
     with pytest.raises(mx.MXNetError, match="out of memory"):
         nd.ones((2**25, 2**25))
     assert nd.ones(2).sum().asscalar() == 2
+
+
+@pytest.mark.parametrize("container", [list, np.array])
+def test_changing_an_attribute_after_a_call_changes_no_later_graph(container):
+    class Transposing(mx.gluon.HybridBlock):
+        def forward(self, x):
+            return nd.transpose(x, axes=[1, 3, 0, 2])
+
+    dispatch._calls.clear()
+    x, axes, block = nd.ones((2, 3, 4, 5)), container([1, 3, 0, 2]), Transposing()
+    nd.transpose(x, axes=axes)
+    axes[:] = [0, 1, 2, 3]
+    block.hybridize()
+    assert block(x).shape == (3, 5, 2, 4)

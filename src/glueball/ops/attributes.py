@@ -142,11 +142,11 @@ def to_text(value: Any) -> str:
     """An attribute as saved graphs spell it."""
     if isinstance(value, np.dtype) or (isinstance(value, type) and issubclass(value, (np.generic, int, float))):
         return np.dtype(value).name
-    return value if isinstance(value, str) else str(_plain(value))
+    return value if isinstance(value, str) else str(plain_copy(value))
 
 
-def _plain(value: Any) -> Any:
-    """Without NumPy's scalars, whose text inside a tuple would be `np.int64(3)`."""
+def plain_copy(value: Any) -> Any:
+    """It shares no list or array with `value`, and has none of NumPy's scalars, whose text would be `np.int64(3)`."""
     if isinstance(value, (tuple, list)):
-        return (list if isinstance(value, list) else tuple)(map(_plain, value))
+        return (list if isinstance(value, list) else tuple)(map(plain_copy, value))
     return value.tolist() if isinstance(value, (np.ndarray, np.generic)) else value

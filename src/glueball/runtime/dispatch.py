@@ -11,6 +11,7 @@ from glueball.core.errors import MXNetError
 from glueball.core.tensor import Tensor, placeholder
 from glueball.graph.lowering import Deferred
 from glueball.ops import OPERATORS, Attributes, Operator
+from glueball.ops.attributes import plain_copy
 from glueball.ops.context import Trace
 from glueball.ops.mixed_precision import Policy, process, trace_mixed
 from glueball.ops.nn.shared_statistics import spans_devices
@@ -68,6 +69,7 @@ def prepare(operator: Operator, given: dict[str, Any]) -> tuple[Call, list[np.nd
     except (TypeError, ValueError):  # a list or a NumPy array among the values
         parsed = vars(operator.parse(given))
         key = (operator, *parsed.items(), *map(type, parsed.values()))
+        given = {name: plain_copy(value) for name, value in given.items()}  # the caller may change its own
         call = None
     return call or _calls.fill(key, lambda: Call(operator, given)), scalars
 
