@@ -47,3 +47,13 @@ def test_gradients_pass_through_such_copies():
         results = masked(x)
     mx.autograd.backward(results[1:])
     np.testing.assert_array_equal(x.grad.asnumpy(), np.full((2, 3), 3))
+
+
+@pytest.mark.parametrize("stype", ["csr", "row_sparse"])
+def test_a_sparse_input_that_is_passed_on_is_copied(stype):
+    block = mx.gluon.nn.HybridLambda(lambda F, x: (x, x * 2))
+    block.hybridize()
+    x = mx.nd.ones((2, 2)).tostype(stype)
+    passed, _ = block(x)
+    passed *= 3
+    assert (passed.stype, passed.asnumpy().sum(), x.asnumpy().sum()) == (stype, 12, 4)

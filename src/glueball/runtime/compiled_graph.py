@@ -27,6 +27,16 @@ Observer = Callable[[Node, Sequence[Array], Sequence[Array]], None]
 PROGRAMS_PER_GRAPH = 32
 
 
+def unshared(heads: Sequence[Entry], values: Sequence[A], cls: type[A]) -> list[A]:
+    """The heads' values, of which none shares memory with another or with an input, as a program's results don't."""
+    results, seen = list(values), set()
+    for position, head in enumerate(heads):
+        if head.node.operator is None or head in seen:
+            [results[position]] = invoke(prepare(OPERATORS["_copy"], {})[0], [results[position]], (), cls)
+        seen.add(head)
+    return results
+
+
 def _may_be_unsized(node: Node) -> bool:
     """It makes an array from nothing, and in some mode leaves extents for its consumers to tell."""
     shape = None if node.inputs else getattr(node.parsed, "shape", None)
@@ -142,12 +152,7 @@ class CompiledGraph:
         self, arrays: Sequence[Array], cls: type[A], observe: Observer | None = None, device: Device | None = None
     ) -> list[A]:
         """Run one operator at a time, as imperative code would. `observe(node, inputs, outputs)` sees each."""
-        results, seen = self.head_values(arrays, cls, observe, device), set()
-        for position, head in enumerate(self.heads):
-            if head.node.operator is None or head in seen:  # a program's results share no memory either
-                [results[position]] = invoke(prepare(OPERATORS["_copy"], {})[0], [results[position]], (), cls)
-            seen.add(head)
-        return results
+        return unshared(self.heads, self.head_values(arrays, cls, observe, device), cls)
 
     def head_values(
         self, arrays: Sequence[Array], cls: type[Array], observe: Observer | None, device: Device | None

@@ -8,7 +8,7 @@ from glueball.graph.node import Entry, Node, post_order
 from glueball.graph.rewrites import detached, rewrite
 from glueball.runtime import postponed
 from glueball.runtime.array import Array, Spec
-from glueball.runtime.compiled_graph import CompiledGraph
+from glueball.runtime.compiled_graph import CompiledGraph, unshared
 from glueball.runtime.program import Program
 from glueball.runtime.sparse.arrays import DENSE, ROWS, possible_stype
 from glueball.runtime.sparse.forms import Form, form_for, is_dense
@@ -73,7 +73,7 @@ class SplitGraph:
     def __call__(self, arrays: Sequence[Array], scalars: Any, cls: Any, out: Sequence[Array] | None = None) -> Any:
         device, count = self._dense.device, len(self._late.variables)
         found = self._early.head_values(arrays, cls, None, device)
-        early = iter(found[count:])
+        early = iter(unshared(self._early.heads[count:], found[count:], cls))
         late = iter(self._late(found[:count], cls, None, device) if self._late.heads else ())
         results = [next(late if is_late else early) for is_late in self._is_late]
         for target, result in zip(self._dense._checked(out), results):
