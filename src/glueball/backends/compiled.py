@@ -47,7 +47,7 @@ _shared: "WeakValueDictionary[Hashable, _Prepared]" = WeakValueDictionary()
 def _structure(graph: Graph, target: Target) -> Hashable:
     """Equal for graphs that compute the same from the same inputs."""
     number = {tensor: position for position, tensor in enumerate((*graph.inputs, *graph.nodes))}
-    nodes = [(x.primitive, x.type, *map(number.get, x.inputs), *target.identifying_params(x)) for x in graph.nodes]
+    nodes = [(x.primitive, x.type, *map(number.get, x.inputs), *x.params.values()) for x in graph.nodes]
     return *[x.type for x in graph.inputs], *nodes, *map(number.get, graph.outputs), target.identity
 
 

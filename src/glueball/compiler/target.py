@@ -20,9 +20,6 @@ class Target(Protocol):
     def choose_library_calls(self, graph: Graph, stable: Sequence[int]) -> Graph:
         """The graph with its products and windows in the forms that this device runs."""
 
-    def identifying_params(self, node: Tensor) -> Sequence[Hashable]:
-        """The parameters that decide a node's value."""
-
     def can_generate(self, node: Tensor) -> bool:
         """Whether the kernel renderer knows this element-wise primitive in this dtype."""
 

@@ -46,9 +46,6 @@ class CpuTarget:
     def can_generate(self, node: Tensor) -> bool:
         return node.primitive in (CAST, COPY) or node.primitive.name in rules_for(NAME_OF[node.inputs[-1].dtype])
 
-    def identifying_params(self, node: Tensor) -> Sequence[Hashable]:
-        return [*node.params.values()]
-
     def operand_order(self, node: Tensor, position: int, strides: Strides) -> Order | None:
         return node.params["routine"].operand_order(node, position, strides)
 
