@@ -157,3 +157,27 @@ def test_large_arrays_are_compared_to_the_last_element(broadcast):
     found[499, 298] += 1
     with pytest.raises(AssertionError, match=r"in 1 of 150000 elements\n  at \(499, 298\)"):
         checks.assert_almost_equal(found, expected)
+
+
+def test_random_shapes_and_samples_keep_to_their_limits():
+    np.random.seed(0)
+    assert {checks.rand_shape_2d(1, 2) for _ in range(30)} == {(1, 1), (1, 2)}
+    assert {checks.rand_shape_3d(1, 1, 1, allow_zero_size=True)[2] for _ in range(30)} == {0, 1}
+    assert (checks.rand_shape_nd(3, 1), checks.rand_coord_2d(2, 3, 5, 6)) == ((1, 1, 1), (2, 5))
+    [values] = checks.random_uniform_arrays((50,), low=2, high=3, dtype="float64")
+    assert values.dtype == np.float64 and 2 <= values.min() < values.max() < 3
+    assert checks.create_sparse_array_zd((3, 2), "row_sparse", 0).data.size == 0
+
+
+def test_ready_made_arrays():
+    assert checks.create_2d_np_tensor(2, 3).tolist() == [[0, 0, 0], [1, 1, 1]]
+    assert checks.same(checks.get_identity_mat_batch(2)[1], checks.get_identity_mat(2))
+    assert checks.same(checks.get_identity_mat(2), np.eye(2))
+    assert checks.assign_each2([1, 5], [4, 2], max).tolist() == [4, 5]
+    matrices = checks.new_sym_matrix_with_real_eigvals_nd((2, 3, 3))
+    assert checks.same(matrices, matrices.swapaxes(1, 2))
+
+
+def test_finite_differences_of_an_executor():
+    executor = (X * X).simple_bind(mx.cpu(), x=VALUES.shape, type_dict={"x": "float64"})
+    np.testing.assert_allclose(checks.numeric_grad(executor, {"x": VALUES})["x"], 2 * VALUES, rtol=1e-6)
