@@ -54,8 +54,7 @@ jobs:
           RESOLUTION: ${{ matrix.versions }}
         run: |
           python -m pip install uv
-          uv pip install --system --only-binary :all: --resolution "$RESOLUTION" --requirement pyproject.toml \
-            --extra examples --extra mpi --extra onnx --extra safetensors
+          uv pip install --system --only-binary :all: --resolution "$RESOLUTION" --requirement pyproject.toml
           uv pip install --system --editable '.[dev]'
       - run: glueball doctor
       - run: python -m pytest -q -n auto

@@ -16,6 +16,8 @@ def as_positions(indices: Tensor, extent: Extent, mode: str) -> Tensor:
     indices = p.stop_gradient(indices)
     if mode == "clip" and is_float(indices.dtype):  # an infinite index would otherwise convert to the lowest integer
         indices = p.minimum(p.widen(indices), 2.0**62)
+    if mode == "raise" and is_float(indices.dtype):  # on Arm, NaN would convert to 0
+        indices = p.where(p.equal(indices, indices), p.widen(indices), 2.0**62)
     positions = p.cast(indices, int64)
     if mode == "raise":
         return p.where((positions < 0) & (positions >= -extent), positions + extent, positions)
