@@ -137,20 +137,20 @@ def test_a_trainer_goes_on_and_predictions_follow_the_weights(contexts):
         net.initialize(Ramp(), devices)
         net.hybridize()
         net(mx.nd.array(DATA))
-        trainer = gluon.Trainer(net.collect_params(), "adam", {"learning_rate": 0.1})
+        trainer = gluon.Trainer(net.collect_params(), "adam", {"learning_rate": 0.1}, update_on_kvstore=False)
         return (net, trainer), lambda: step(net, trainer)
 
     def check(subject):
         net, _ = subject
         weight, bias = net.weight.data(devices[0]).asnumpy(), net.bias.data(devices[0]).asnumpy()
         assert_close(net(mx.nd.array(DATA)).asnumpy(), DATA @ weight.T + bias)
+        assert_close(net.bias.data(devices[-1]).asnumpy(), bias)
         step(*subject)
         for copy in net.bias.list_data():  # Adam moves by its rate while the gradient stays the same
             np.testing.assert_allclose(copy.asnumpy(), bias - 0.1, atol=0.03)
-        assert_close(*[net.bias.list_data()[at].asnumpy() for at in (0, -1)])
 
     with forced_route("always"):
-        survives_interrupts(prepare, check)
+        survives_interrupts(prepare, check, always=["touch_all", "_run_updaters"])
 
 
 def test_a_module_can_be_fitted_again():

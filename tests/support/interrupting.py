@@ -85,15 +85,17 @@ def switches():
     }
 
 
-def survives_interrupts(prepare, check, tries=TRIES):
+def survives_interrupts(prepare, check, tries=TRIES, always=()):
     """For a seeded sample of places: `subject, action = prepare()`, interrupt the action, and `check(subject)`.
 
-    The switches are compared while the traceback is alive, as it is in a notebook.
+    So for every place in the functions named by `always`. The switches are compared while the traceback is alive, as
+    it is in a notebook.
     """
     prepare()[1]()  # what only the very first call does could not be reached again
     places = places_in(prepare()[1])
     struck = 0
-    for place in random.Random(0).sample(places, min(tries, len(places))):
+    chosen = random.Random(0).sample(places, min(tries, len(places)))
+    for place in chosen + [place for place in places if place[0].co_name in always]:
         subject, action = prepare()
         before = switches()
         try:
@@ -106,4 +108,4 @@ def survives_interrupts(prepare, check, tries=TRIES):
         except BaseException as error:
             error.add_note(f"Ctrl-C was pressed at {describe(place)}")
             raise
-    assert struck > min(tries, len(places)) / 2
+    assert struck > len(chosen) / 2

@@ -9,6 +9,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 from glueball.backends import Backend, Device, backend_for
 from glueball.backends.interface import Data, address_of
 from glueball.core.dtypes import DType
+from glueball.core.interrupts import undisturbed
 from glueball.runtime.watching import watchers
 
 _stamps = itertools.count(1)
@@ -110,6 +111,7 @@ class Array:
         """Take the elements of an array of this shape and any storage type."""
         self._overwrite(source._data)
 
+    @undisturbed
     def _touch(self) -> None:
         owner = self if self._base is None else self._base
         if owner._version != SHARED:

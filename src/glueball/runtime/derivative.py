@@ -116,8 +116,10 @@ class Derivative:
         run = self._halves.get(key) or self._halves.fill_with(key, lambda: self._backward_half(saved, *key))
         try:
             results = run(data, direct)
-        finally:
             touch_all(map(inputs.__getitem__, self._late_at))
+        except BaseException:  # not `finally`, since Ctrl-C may strike in `touch_all` too
+            touch_all(map(inputs.__getitem__, self._late_at))
+            raise
         for position, index in self._late_at.items():
             if results[index] is not (array := inputs[position])._data:
                 array._store(..., results[index])

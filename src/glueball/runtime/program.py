@@ -144,10 +144,13 @@ class Program:
             elif owners.count(owner) == 1 and data[owners.index(owner)] is target._data and not self.stable:
                 donated.append((index, owners.index(owner)))
         run = self._executables.get(tuple(donated)) or self._executable(tuple(donated))
+        changed = [*map(inputs.__getitem__, updates), *(out or ())]
         try:
             results = run(data, destinations, self._stamper(inputs) if self.stable else None)
-        finally:
-            touch_all([*map(inputs.__getitem__, updates), *(out or ())])
+            touch_all(changed)
+        except BaseException:  # not `finally`, since Ctrl-C may strike in `touch_all` too
+            touch_all(changed)
+            raise
         return self._deliver(results, cls, out)
 
     def _checked(self, out: Sequence[A] | None) -> Sequence[A]:

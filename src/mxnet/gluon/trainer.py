@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from glueball.core.interrupts import interrupts_held
 from glueball.formats.files import Path, local_path, reading, replacing
 from glueball.runtime import postponed
 from glueball.runtime.state import state
@@ -277,7 +278,11 @@ class Trainer:
 
     def _apply(self, due: Sequence[Due]) -> None:
         if not self._overflows(leaf.gradient for _, _, leaves in due for leaf in leaves if leaf.fresh):
-            self._run_updaters(due)
+            if len(self._contexts) > 1:
+                with interrupts_held():  # or the contexts' weights would differ from then on
+                    self._run_updaters(due)
+            else:
+                self._run_updaters(due)
         for _, _, leaves in due:
             for leaf in leaves:
                 leaf.fresh = False
