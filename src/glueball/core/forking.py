@@ -2,8 +2,8 @@
 
 import concurrent.futures.thread  # noqa: F401  (so that fork takes its lock, and that of `logging`, after ours)
 import enum
-import importlib
 import os
+import sys
 import threading
 import time
 from typing import Any
@@ -44,7 +44,7 @@ def in_forked_child(function: Any) -> None:
 
 def _is_importing_elsewhere() -> bool:
     """A module's own lock would stay held in the child. Python has no public way to ask."""
-    references = getattr(importlib._bootstrap, "_module_locks", {}).copy()  # type: ignore[attr-defined]
+    references = getattr(sys.modules["importlib._bootstrap"], "_module_locks", {}).copy()
     locks = [reference() for name, reference in references.items() if name.partition(".")[0] in _LOADED_LAZILY]
     return any(getattr(lock, "owner", None) not in (None, threading.get_ident()) for lock in locks)
 
