@@ -69,8 +69,8 @@ def prepare(operator: Operator, given: dict[str, Any]) -> tuple[Call, list[np.nd
     except (TypeError, ValueError):  # a list or a NumPy array among the values
         parsed = vars(operator.parse(given))
         key = (operator, *parsed.items(), *map(type, parsed.values()))
-        given = {name: plain_copy(value) for name, value in given.items()}  # the caller may change its own
-        call = None
+        # The call outlives the caller's list, which may change.
+        call = _calls.fill(key, lambda: Call(operator, {name: plain_copy(value) for name, value in given.items()}))
     return call or _calls.fill(key, lambda: Call(operator, given)), scalars
 
 
