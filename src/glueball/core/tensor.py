@@ -85,6 +85,11 @@ _tracing = _Tracing()
 _serials = itertools.count()
 
 
+def current_origin() -> Origin | None:
+    """What a tensor that is made now would remember."""
+    return _tracing.origin
+
+
 class attributed_to:
     """Tensors made inside the `with` statement remember `origin`. A class, because every rewritten node enters one."""
 

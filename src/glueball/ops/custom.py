@@ -10,7 +10,7 @@ from glueball.core import primitives as p
 from glueball.core.dtypes import DType, int64
 from glueball.core.errors import MXNetError, require
 from glueball.core.extents import Shape, agree_shapes
-from glueball.core.tensor import Tensor, Type, placeholder
+from glueball.core.tensor import Tensor, Type, current_origin
 from glueball.ops import context
 from glueball.ops.record import Updated, operator
 
@@ -102,7 +102,7 @@ def custom(*data: Tensor, op_type: str, **attributes: str) -> Updated:
         agree_shapes(x.shape, x.shape if shape is None else shape, f"{name} must have the shape that {op_type} infers")
     require(None not in output_shapes, f"{op_type}.infer_shape must give a shape for every output")
     output_types = list(map(Type, output_shapes, definition.dtypes([x.dtype for x in arguments])[1]))
-    origin = placeholder((), int64).origin  # only a graph's nodes have names
+    origin = current_origin()  # only a graph's nodes have names
     session = definition.session(
         [x.type for x in data], output_types, context.is_training(), bool(origin and origin.name)
     )
