@@ -5,6 +5,7 @@ import os
 import shutil
 import time
 
+from glueball.backends import disk_cache
 from support.children import finish, output_of, posix_only, started
 
 COMPILING = """
@@ -67,7 +68,7 @@ def test_a_reader_sees_a_whole_entry_or_none_while_the_folder_is_being_deleted(t
 
 
 @posix_only
-def test_a_killed_writer_leaves_no_entry_and_its_draft_is_swept_up_later(tmp_path):
+def test_a_killed_writer_leaves_no_entry_and_its_draft_is_swept_up_later(tmp_path, monkeypatch):
     dying = """
     import os
     from glueball.backends import disk_cache
@@ -79,10 +80,15 @@ def test_a_killed_writer_leaves_no_entry_and_its_draft_is_swept_up_later(tmp_pat
     [abandoned] = tmp_path.iterdir()
     recent = shutil.copy(abandoned, abandoned.with_stem(abandoned.stem + "2"))  # its writer may still be at work
     os.utime(abandoned, (0, 0))
-    assert kernels_compiled(tmp_path) > 0
+    monkeypatch.setenv("GLUEBALL_CACHE", str(tmp_path))
+    assert disk_cache.load("key") is None
+    disk_cache.store("key", b"code")
+    assert disk_cache.load("key") == b"code"
     assert [path for path in tmp_path.iterdir() if path.suffix != ".kernel"] == [recent]
 
 
-def test_a_cache_that_cannot_be_made_only_costs_time(tmp_path):
+def test_a_cache_that_cannot_be_made_is_no_error(tmp_path, monkeypatch):
     (tmp_path / "file").touch()
-    assert kernels_compiled(tmp_path / "file" / "unusable") > 0
+    monkeypatch.setenv("GLUEBALL_CACHE", str(tmp_path / "file" / "unusable"))
+    disk_cache.store("key", b"code")
+    assert disk_cache.load("key") is None

@@ -5,8 +5,8 @@ loop goes round. So plain assignments in a `finally` always happen, but `__exit_
 scope may be left open until the traceback is dropped. Scopes that change a thread's switches are built from this file.
 """
 
+import _signal as signal  # `signal` wraps it in enumerations, which take twenty times as long
 import dis
-import signal
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager

@@ -144,7 +144,7 @@ class Program:
             elif owners.count(owner) == 1 and data[owners.index(owner)] is target._data and not self.stable:
                 donated.append((index, owners.index(owner)))
         run = self._executables.get(tuple(donated)) or self._executable(tuple(donated))
-        changed = [*map(inputs.__getitem__, updates), *(out or ())]
+        changed: list[Array] = [*map(inputs.__getitem__, updates), *(out or ())]
         try:
             results = run(data, destinations, self._stamper(inputs) if self.stable else None)
             touch_all(changed)

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 from glueball.backends.watch import watch
 from glueball.core.errors import MXNetError
+from glueball.core.forking import in_forked_child
 from glueball.runtime.watching import watchers
 from glueball.tools.stopwatch import Stopwatch
 from glueball.tools.timeline import MEMORY, Aggregate, Record, TraceFile
@@ -32,8 +33,7 @@ class Profiler:
         self.settings, self.stopwatch = Settings(), Stopwatch()
         self._begin()
         atexit.register(self._at_exit)
-        if hasattr(os, "register_at_fork"):
-            os.register_at_fork(after_in_child=self._in_child)
+        in_forked_child(self._in_child)
 
     def _begin(self) -> None:
         self._lock = threading.RLock()

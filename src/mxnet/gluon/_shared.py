@@ -10,14 +10,8 @@ from mxnet.ndarray import NDArray
 from mxnet.symbol import Symbol
 from mxnet.util import is_np_array
 
-
-class _FirstCall:
-    """Held while a block is traced or a deferred parameter is made, so that threads do either once."""
-
-    lock = lasting_lock(Rank.FIRST_CALL)
-
-
-first_call = _FirstCall()
+# Held while a block is traced or a deferred parameter is made, so that threads do either once.
+first_call = lasting_lock(Rank.FIRST_CALL)
 
 
 class Dependents:
@@ -36,7 +30,7 @@ class Dependents:
     def invalidate(self, replaced: NDArray | None = None) -> None:
         """Drop their graphs: all of them, or those that hold the array `replaced`."""
         if self._caches:
-            with first_call.lock:
+            with first_call:
                 for cache in list(self._caches):
                     if replaced is None or cache.holds(replaced):
                         cache.clear()

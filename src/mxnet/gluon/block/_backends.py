@@ -67,7 +67,7 @@ class OptimizedTraces:
         key = trace, specs, device
         result = self._results.get(key)
         if result is None or not result.is_current(backends, arrays):
-            with first_call.lock, suspended(), Context(*device):
+            with first_call, suspended(), Context(*device):
                 result = self._results[key] = _optimized(backends, trace, specs, arrays, device)
                 if len(self._results) > SIGNATURES_PER_BLOCK:
                     del self._results[next(iter(self._results))]

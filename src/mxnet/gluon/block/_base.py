@@ -360,7 +360,7 @@ class Block:
     def _initialize_deferred(self, parameters: Any, args: tuple[Any, ...]) -> None:
         """Make those of `parameters` that wait for a shape, which `infer_shape` finds from `args`."""
         if any(parameter._deferred_init for parameter in parameters):
-            with first_call.lock, suspended():
+            with first_call, suspended():
                 if not all(one._has_full_shape for one in parameters if one._deferred_init):
                     self.infer_shape(*args)  # type: ignore[attr-defined]
                 for parameter in parameters:

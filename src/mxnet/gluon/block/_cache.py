@@ -77,7 +77,7 @@ class TraceCache:
         """What runs this call, traced now if need be; or what keeps it from being compiled."""
         uses_symbols = self.uses_symbols
         if uses_symbols is None:
-            with first_call.lock:
+            with first_call:
                 self._follow(block)
                 warn_of_inner_backends(block)
                 uses_symbols = self.uses_symbols = not (API_2 or any(member._is_gluon2 for member in block._walk()))
@@ -98,7 +98,7 @@ class TraceCache:
             inputs = [array for array in flat if array is not None]
         device, trace = device_for(inputs), self.symbolic
         if trace is None:
-            with first_call.lock:
+            with first_call:
                 trace = self.symbolic or block._trace_symbols(args, fmt)
                 self._adopt(block, trace)
                 self.symbolic = trace
@@ -129,7 +129,7 @@ class TraceCache:
         signature = self.latest = Signature(template, tuple([(type(x), x._spec) for x in inputs]), device)
         trace, self.examples = self.recorded.get((signature, switches)), None
         if trace is None:
-            with first_call.lock:
+            with first_call:
                 try:
                     trace = self.recorded.get((signature, switches)) or record(block, signature)
                 except Exception as error:  # the run with values tells a fault of the code from a limit of recording
@@ -154,7 +154,7 @@ class TraceCache:
             return self.symbolic
         if self.latest is None:
             raise AssertionError(f"{block.name!r} has no graph to export yet: call hybridize(), then the block once")
-        with first_call.lock, autograd.pause():
+        with first_call, autograd.pause():
             try:
                 return record(block, self.latest, self.examples)
             except Exception as error:

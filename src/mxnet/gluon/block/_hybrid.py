@@ -259,7 +259,7 @@ class HybridBlock(Block):
             if unknown := [name for name, parameter in self._reg_params.items() if not parameter._has_full_shape]:
                 raise RuntimeError(f"{type(self).__name__} must define infer_shape, to complete {some_of(unknown)}")
             return
-        with first_call.lock:
+        with first_call:
             heads, arrays, parameters = self._graph_for_inference(args)
             shapes = _symbolic.infer(heads, arrays, parameters, dtypes=False).shapes
             for node, parameter in parameters.items():
@@ -270,7 +270,7 @@ class HybridBlock(Block):
 
     def infer_type(self, *args: Any) -> None:
         """Give the parameters the dtypes that these inputs call for."""
-        with first_call.lock:
+        with first_call:
             heads, arrays, parameters = self._graph_for_inference(args)
             for parameter, dtype in _symbolic.inferred_dtypes(heads, arrays, parameters).items():
                 parameter.cast(dtype.type)

@@ -170,7 +170,7 @@ class Parameter:
             self._deferred_init = (init, _contexts(ctx), default_init, None)
 
     def _finish_deferred_init(self) -> None:
-        with first_call.lock:
+        with first_call:
             if not self._deferred_init:
                 return
             init, contexts, default_init, values = self._deferred_init
@@ -406,7 +406,7 @@ class Parameter:
 
     def var(self) -> Any:
         """The symbol that stands for this parameter in graphs."""
-        with first_call.lock:
+        with first_call:
             if self._var is None:
                 self._var = self._new_var(self.name)
             return self._var.as_np_ndarray() if makes_numpy() else self._var
