@@ -55,9 +55,6 @@ class CudaTarget:
             node = node.with_inputs([data, p.move_axis(COPY.bind(p.move_axis(weight, 1, -1)), -1, 1)])
         return node if self.has_library_call(node) or not windows.fits(node) else lowering.convolution_as_product(node)
 
-    def identifying_params(self, node: Tensor) -> Sequence[Hashable]:
-        return [*node.params.values()]
-
     def can_generate(self, node: Tensor) -> bool:
         return node.primitive in (CAST, COPY) or node.primitive.name in rules_for(NAME_OF[node.inputs[-1].dtype])
 
