@@ -11,7 +11,7 @@ CUDA ?= cuda13
 # Test processes already fill the cores, so each gets one thread. The tests of threading set their own.
 PYTEST := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest -q -n auto
 
-.PHONY: run test test-routes test-cuda test-gpu test-install test-downstream downstream-fixtures lint bench bench-more
+.PHONY: run test test-routes test-cuda test-gpu test-install test-faults coverage test-downstream downstream-fixtures lint bench bench-more
 
 run: .venv/examples.installed
 	$(BIN)/python examples/train_digits.py
@@ -37,6 +37,17 @@ test-gpu: .venv/dev.installed .venv/$(CUDA).installed
 # The wheel, a git URL and the stand-in for old pins, installed outside the checkout with Python 3.11 and 3.13.
 test-install: .venv/dev.installed
 	$(PYTEST) tests/install
+
+# The suite must fail for each of several faults that are planted in a copy of the source.
+test-faults: .venv/dev.installed
+	$(PYTEST) tests/faults
+
+# The lines that `make test` reaches. It fails under 90%.
+coverage: .venv/dev.installed
+	$(BIN)/coverage erase
+	$(subst -m pytest,-m coverage run -m pytest,$(PYTEST))
+	$(BIN)/coverage combine --quiet
+	$(BIN)/coverage report
 
 # GluonCV, GluonNLP, GluonTS and d2l, unmodified, against the real MXNet's numbers.
 test-downstream: build/downstream/installed
