@@ -276,6 +276,12 @@ def test_a_file_that_is_cut_short(classifier, length):
         mx.onnx.import_model(classifier)
 
 
+def test_a_file_with_a_damaged_name(classifier):
+    classifier.write_bytes(classifier.read_bytes().replace(b"Relu", b"Re\xffu"))
+    with pytest.raises(mx.MXNetError, match="model.onnx: this model is damaged"):
+        mx.onnx.import_model(classifier)
+
+
 @pytest.mark.slow
 @pytest.mark.timeout(1200)
 def test_onnxs_node_tests():

@@ -6,7 +6,7 @@ import pytest
 import mxnet as mx
 from mxnet import autograd, gluon
 from mxnet.gluon import nn
-from support.partitioners import operators_of
+from support.partitioners import nodes_of, operators_of
 
 onnxruntime = pytest.importorskip("onnxruntime")
 S = mx.sym
@@ -93,3 +93,10 @@ def test_what_it_lacks_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "onnxruntime", None)
     with pytest.raises(ImportError, match=r"glueball\[onnx\]"):
         graph.get_backend_symbol("onnxruntime")
+
+
+def test_what_would_be_slower_or_round_otherwise_stays():
+    image = mx.sym.image.resize(mx.sym.var("image"), size=4, name="resize")
+    net = mx.sym.linalg.syevd(image.astype("float32").sum(axis=2), name="values")
+    result = net.optimize_for("onnxruntime", shape_dict={"image": (6, 6, 3)}, type_dict={"image": "uint8"})
+    assert [node["op"] for node in nodes_of(result)] == ["_image_resize", "_delegated", "_linalg_syevd"]

@@ -5,23 +5,19 @@ from typing import Any
 
 import numpy as np
 
-from glueball.core.dtypes import DType, float32
+from glueball.core.dtypes import DType, float32, is_float
+from glueball.core.graph import ancestors
 from glueball.core.tensor import Type, placeholder
+from glueball.formats.onnx.library import load_onnx, load_onnx_runtime
 from glueball.graph.node import Entry, Node
 from glueball.ops.context import Mode, Trace
 from glueball.runtime.state import state
 from mxnet._partition.views import NodeView
 from mxnet.base import MXNetError
 
-
-def _library() -> Any:
-    try:
-        import onnxruntime
-
-        import onnx  # noqa: F401 (export needs it)
-    except ImportError as error:
-        raise ImportError(f"the backend 'onnxruntime' needs {error.name}; run: pip install 'glueball[onnx]'") from error
-    return onnxruntime
+# ONNX has these only as loops, which are far slower than LAPACK.
+_FACTORIZATIONS = {"qr", "eigh", "eigvalsh", "svd", "singular_values"}
+_RESIZES = ("_image_resize", "_cvimresize")
 
 
 class OnnxRuntime:
@@ -38,7 +34,8 @@ class OnnxRuntime:
             raise ValueError(f"threads must be a count, or 0 for as many as Glueball uses, not {threads!r}")
         self._threads = threads or cpu_threads.count
         self._verdicts: dict[Hashable, bool] = {}  # networks repeat a few signatures
-        available = _library().get_available_providers()
+        load_onnx()
+        available = load_onnx_runtime().get_available_providers()
         if missing := [name for name in self._providers if name not in available]:
             raise MXNetError(f"this ONNX Runtime has no provider {missing[0]!r}; it has {', '.join(available)}")
 
@@ -55,7 +52,7 @@ class OnnxRuntime:
             return False
         signature = (node.operator, *node.given.items(), *types)
         if signature not in self._verdicts:
-            self._verdicts[signature] = not _is_random(node, types) and self._runs(node, types)
+            self._verdicts[signature] = not _must_stay(node, types) and self._runs(node, types)
         return self._verdicts[signature]
 
     def _runs(self, node: Node, types: Sequence[Type]) -> bool:
@@ -84,7 +81,7 @@ class OnnxRuntime:
     def _session(self, heads: Sequence[Entry], inputs: Mapping[str, Type], threads: int) -> Any:
         from glueball.formats.onnx.export import to_model
 
-        model, library = to_model(heads, inputs, {}, state.mode.np_shape).SerializeToString(), _library()
+        model, library = to_model(heads, inputs, {}, state.mode.np_shape).SerializeToString(), load_onnx_runtime()
         options = library.SessionOptions()
         options.intra_op_num_threads = threads
         options.log_severity_level = 4  # what goes wrong is raised
@@ -95,9 +92,11 @@ class OnnxRuntime:
             raise MXNetError(f"ONNX Runtime cannot run the subgraph of {heads[0].node.name!r}: {error}") from None
 
 
-def _is_random(node: Node, types: Sequence[Type]) -> bool:
-    """ONNX Runtime's numbers would not follow `mx.random.seed`."""
+def _must_stay(node: Node, types: Sequence[Type]) -> bool:
+    """ONNX Runtime's random numbers would not follow `mx.random.seed`, and it rounds resized integers otherwise."""
     assert node.operator is not None
+    if node.operator.name in _RESIZES and node.parsed.interp and not is_float(types[0].dtype):
+        return True
     trace = Trace(Mode(False, state.mode.np_shape))
-    node.operator.trace(trace, [placeholder(*one) for one in types], node.parsed, node.name)
-    return trace.key is not None
+    outputs = node.operator.trace(trace, [placeholder(*one) for one in types], node.parsed, node.name).outputs
+    return trace.key is not None or any(x.primitive.name in _FACTORIZATIONS for x in ancestors(outputs))

@@ -17,7 +17,6 @@ from glueball.core.errors import MXNetError, require
 from glueball.formats import safetensors_files, symbol_json
 from glueball.formats.files import reading
 from glueball.formats.onnx_import import building
-from glueball.formats.onnx_import.reading import read_file
 from glueball.graph.node import Entry, Node, post_order, variables
 from glueball.graph.roles import likely_weights, needed_variables
 from mxnet.symbol.inference import listed
@@ -128,9 +127,8 @@ def _params_file(graph_file: str, epoch: int | None) -> str | None:
 
 
 def _from_onnx(path: str) -> Checkpoint:
-    model = read_file(path)
-    imported = building.build(model)
-    shapes = {name: model.types[name].shape for name in model.program.inputs}
+    imported = building.from_file(path)
+    shapes = {node.name: imported.types[node.name].shape for node in imported.inputs}
     declared = {name: x and tuple(n if isinstance(n, int) else None for n in x) for name, x in shapes.items()}
     arrays = imported.arguments | imported.states
     return Checkpoint([path], imported.heads, arrays, list(imported.states), declared_shapes=declared)

@@ -17,6 +17,7 @@ from glueball.cli.models.checkpoint import Checkpoint
 from glueball.core.errors import MXNetError, require
 from glueball.formats import params, safetensors_files, symbol_json
 from glueball.formats.files import replacing
+from glueball.formats.onnx.library import load_onnx_runtime
 from glueball.graph.node import post_order
 from mxnet.onnx.mx2onnx import FixedAxisWarning
 
@@ -73,10 +74,7 @@ def _fixed_gammas(model: Checkpoint) -> list[str]:
 
 
 def _in_onnx_runtime(path: str, values: Values) -> list[np.ndarray]:
-    try:
-        import onnxruntime
-    except ImportError as error:
-        raise ImportError(f"verifying needs ONNX Runtime ({error}); run: pip install 'glueball[onnx]'") from error
+    onnxruntime = load_onnx_runtime()
     settings = onnxruntime.SessionOptions()
     settings.log_severity_level = 4  # its errors come as exceptions too
     try:
@@ -110,15 +108,15 @@ def _same_outputs(what: str, got: Sequence[np.ndarray], want: Sequence[np.ndarra
 
 
 def _same_contents(got: Checkpoint, want: Checkpoint) -> Check:
-    def contents(model: Checkpoint) -> Any:
-        arrays = {name: (x.shape, x.dtype, x.tobytes()) for name, x in model.arrays.items()}
-        return (
-            arrays,
-            set(model.states),
-            [(x.operator, x.name, x.parsed if not x.subgraphs else 0) for x in post_order(model.heads)],
-        )
+    def outline(model: Checkpoint) -> Any:
+        nodes = [(x.operator, x.name, None if x.subgraphs else x.parsed) for x in post_order(model.heads)]
+        return {name: (x.shape, x.dtype) for name, x in model.arrays.items()}, set(model.states), nodes
 
-    is_same = contents(got) == contents(want)
+    def bits(array: np.ndarray) -> np.ndarray:
+        return array.view(f"u{array.itemsize}")
+
+    pairs = ((got.arrays[name], x) for name, x in want.arrays.items())
+    is_same = outline(got) == outline(want) and all(np.array_equal(bits(a), bits(b)) for a, b in pairs)
     what = f"{len(want.arrays)} arrays, read back and compared bit for bit"
     return {"what": what, "error": 0.0 if is_same else math.inf, "tolerance": 0.0, "passed": is_same}
 

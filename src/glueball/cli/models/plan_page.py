@@ -11,7 +11,11 @@ from glueball.cli.reporting import counted, printable, shape_text
 _LANE = 14  # pixels between two lines of the graph
 _JOIN = 22  # pixels from the top of a row to its dot
 _SLOWEST_LISTED = 5
-_KINDS = {"fused": "generated kernel", "library": "matrix product, convolution or pooling", "host": "NumPy or Python"}
+_KINDS = {
+    "fused": "generated kernel",
+    "library": "matrix product, convolution or pooling",
+    "host": "loop, branch or NumPy",
+}
 _STYLE = """
 :root { color-scheme: light dark; --fused: #1f8a70; --library: #3b6fd4; --host: #d9730d; --faint: #8884 }
 body { font: 14px/1.45 system-ui, sans-serif; max-width: 1100px; margin: 2em auto; padding: 0 1em }

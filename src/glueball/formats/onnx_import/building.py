@@ -1,14 +1,16 @@
 """From a model's steps to the operator graph and its parameters."""
 
+import os
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from glueball.core.dtypes import CODE_OF, float32, float64, is_float
-from glueball.core.errors import require
+from glueball.core.errors import MXNetError, require
+from glueball.formats.files import Path, local_path
 from glueball.formats.onnx_import.layers import LAYERS
-from glueball.formats.onnx_import.reading import Declared, Model
+from glueball.formats.onnx_import.reading import Declared, Model, load, read
 from glueball.graph.node import Entry, Node, auxiliary_states, post_order
 from glueball.ops import attributes, find_operator
 from glueball.ops.onnx.programs import (
@@ -29,6 +31,17 @@ class Imported(NamedTuple):
     inputs: list[Node]  # all that the model declares, used or not
     arguments: dict[str, np.ndarray]
     states: dict[str, np.ndarray]
+    types: dict[str, Declared]
+
+
+def from_file(path: Path) -> Imported:
+    model, name = load(path), local_path(path)
+    try:
+        return build(read(model, os.path.dirname(os.path.abspath(name))))
+    except MXNetError as error:
+        raise MXNetError(f"{name}: {error}") from None
+    except (TypeError, ValueError, LookupError, AttributeError) as error:  # a field may hold anything
+        raise MXNetError(f"{name}: this model is damaged, or is not valid ONNX: {error!r}") from error
 
 
 def build(model: Model) -> Imported:
@@ -42,7 +55,8 @@ def build(model: Model) -> Imported:
         node: builder.constants[node.name] for node in nodes if not node.operator and node.name in builder.constants
     }
     arguments = {node.name: value for node, value in stored.items() if node not in states}
-    return Imported(heads, builder.inputs, arguments, {node.name: stored[node] for node in stored if node in states})
+    kept_states = {node.name: value for node, value in stored.items() if node in states}
+    return Imported(heads, builder.inputs, arguments, kept_states, model.types)
 
 
 def _is_pure(step: Step) -> bool:

@@ -2,7 +2,6 @@
 
 import contextlib
 import itertools
-import os
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
@@ -65,14 +64,6 @@ def interface(graph: Any) -> tuple[dict[str, Declared], dict[str, Declared]]:
 def read(model: Any, folder: str = "") -> Model:
     """`folder` holds the model's external data."""
     return _Reader(model, folder).read()
-
-
-def read_file(path: Path) -> Model:
-    model, name = load(path), local_path(path)
-    try:
-        return read(model, os.path.dirname(os.path.abspath(name)))
-    except MXNetError as error:
-        raise MXNetError(f"{name}: {error}") from None
 
 
 def _versions(imports: Iterable[Any]) -> dict[str, int]:

@@ -23,13 +23,13 @@ def _arrays(values: Mapping[str, np.ndarray]) -> dict[str, NDArray]:
 
 def import_model(model_file: Path) -> tuple[Symbol, dict[str, NDArray], dict[str, NDArray]]:
     """The graph, arguments and auxiliary states of an ONNX model. Inputs and weights keep their names."""
-    imported = building.build(reading.read_file(model_file))
+    imported = building.from_file(model_file)
     return Symbol(imported.heads), _arrays(imported.arguments), _arrays(imported.states)
 
 
 def import_to_gluon(model_file: Path, ctx: Any = None) -> SymbolBlock:
     """An ONNX model as a block that takes the model's inputs in order, with its parameters on `ctx`."""
-    return _as_block(building.build(reading.read_file(model_file)), ctx)
+    return _as_block(building.from_file(model_file), ctx)
 
 
 def _as_block(imported: building.Imported, ctx: Any) -> SymbolBlock:
