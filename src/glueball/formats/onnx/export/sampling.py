@@ -1,6 +1,5 @@
 """Random numbers. The runtime draws one key for each run, and all else follows from that as it does in the engine."""
 
-
 from glueball.core import primitives as p
 from glueball.core.dtypes import float32, int64
 from glueball.core.primitives.random import PHILOX_KEY_STEP, PHILOX_MULTIPLIER, PHILOX_ROUNDS
