@@ -17,6 +17,8 @@ from glueball.backends.cpu.routines import product_code, sliding_code, winograd_
 from glueball.backends.cpu.routines.integers import product_code as byte_product_code
 from glueball.backends.cpu.routines.integers import winograd_code as byte_winograd_code
 from glueball.backends.cpu.routines.integers.ending_code import Form
+from glueball.backends.cpu.routines.integers.instructions import instructions_of
+from glueball.backends.cpu.routines.integers.product_code import Tile
 from glueball.backends.interface import Conventions
 from glueball.compiler.plan import KernelLaunch
 from glueball.compiler.simplify import simplify
@@ -40,12 +42,14 @@ class Platform(NamedTuple):
 
 
 _STACK_PROBE = frozenset(["__chkstk"])  # of ntdll
+_AVX2 = "+sse2,+avx,+avx2"
 PLATFORMS = {
     "linux_arm": Platform("aarch64-unknown-linux-gnu", "generic", "+neon", "ELF arm64"),
     "macos_arm": Platform("arm64-apple-darwin23.0.0", "apple-m1", "", "Mach-O arm64", frozenset(["bzero"])),
-    "windows": Platform("x86_64-pc-windows-msvc", "x86-64-v3", "+sse2,+avx,+avx2", "ELF x86-64", _STACK_PROBE),
+    "windows": Platform("x86_64-pc-windows-msvc", "x86-64-v3", _AVX2, "ELF x86-64", _STACK_PROBE),
     "linux_sse2": Platform("x86_64-unknown-linux-gnu", "x86-64", "+sse2", "ELF x86-64"),
-    "linux_avx512": Platform("x86_64-unknown-linux-gnu", "x86-64-v4", "+sse2,+avx,+avx2,+avx512f", "ELF x86-64"),
+    "linux_avx512": Platform("x86_64-unknown-linux-gnu", "x86-64-v4", f"{_AVX2},+avx512f,+avx512bw", "ELF x86-64"),
+    "linux_avx_vnni": Platform("x86_64-unknown-linux-gnu", "alderlake", f"{_AVX2},+avxvnni", "ELF x86-64"),
 }
 DTYPES = ("bool", "int8", "uint8", "int32", "int64", "float16", "float32", "float64")
 _BINARY = "add subtract multiply divide modulo power maximum minimum arctan2 equal not_equal less less_equal philox"
@@ -106,13 +110,13 @@ def test_kernels(platform):
 
 
 def test_routines(platform):
-    registers, has_avx2 = writer._registers_of(platform.features), "+avx2" in platform.features
+    registers, instructions = writer._registers_of(platform.features), instructions_of(platform.features)
     routines = [
         product_code.functions(registers),
         *(winograd_code.functions(kind, registers) for kind in winograd_code.Transform),
         *(sliding_code.functions(fold, 16) for fold in sliding_code.Fold),
-        byte_product_code.functions(1, 4, EVERY_STEP, has_avx2),
-        byte_product_code.functions(2, 4, Form(), has_avx2),
+        byte_product_code.functions(Tile(1, 5, instructions.widest_panel), EVERY_STEP, instructions),
+        byte_product_code.functions(Tile(2, 5, instructions.widest_panel), Form(), instructions),
         byte_winograd_code.to_points(2),
         byte_winograd_code.from_points(2, EVERY_STEP),
     ]

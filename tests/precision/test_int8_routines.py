@@ -5,10 +5,28 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import mxnet as mx
-from glueball.backends.cpu.routines.integers import product, winograd
+from glueball.backends.cpu.llvm import jit
+from glueball.backends.cpu.routines.integers import instructions, winograd
 from glueball.core.primitives import Window
 from mxnet import nd, sym
 from support.routes import forced_route
+
+HOST = set(jit.host_processor()[1].split(","))
+HAS_VNNI = "+avxvnni" in HOST or {"+avx512vnni", "+avx512vl"} <= HOST
+# The features of each kind of processor, and whether this one runs its code.
+PROCESSORS = {
+    "": True,
+    "+avx2": "+avx2" in HOST,
+    "+avxvnni": HAS_VNNI,
+    "+avx512bw": "+avx512bw" in HOST,
+    "+avx512bw,+avx512vnni": "+avx512vnni" in HOST,
+}
+
+
+@pytest.fixture(params=[features for features, runs in PROCESSORS.items() if runs], ids=lambda x: x or "portable")
+def processor(request, monkeypatch):
+    chosen = instructions.instructions_of(request.param)
+    monkeypatch.setattr(instructions, "instructions_of", lambda _: chosen)
 
 
 def both_routes(data, weight, **attributes):
@@ -27,16 +45,14 @@ def random_bytes(generator, shape, dtype):
     return generator.integers(0, 256, shape).astype(dtype)
 
 
-@pytest.mark.parametrize("seed", range(24))
-def test_random_convolutions(seed, monkeypatch):
-    if seed % 4 == 3:
-        monkeypatch.setattr(product, "has_avx2", lambda: False)
+@pytest.mark.parametrize("seed", range(18))
+def test_random_convolutions(seed, processor):
     generator = np.random.default_rng(seed)
 
     def some(low, high):
         return tuple(generator.integers(low, high + 1, 1 + seed % 3).tolist())
 
-    groups, channels, filters = (int(generator.choice(x)) for x in ([1, 1, 2], [1, 3, 8, 21], [1, 16, 37]))
+    groups, channels, filters = (int(generator.choice(x)) for x in ([1, 1, 2], [1, 3, 8, 21], [1, 16, 37, 64, 90]))
     data = random_bytes(generator, (2, groups * channels, *some(5, 9)), generator.choice(["int8", "uint8"]))
     largest = int(generator.choice([64, 65, 127]))
     weight = generator.integers(-largest, largest + 1, (groups * filters, channels, *some(1, 3)))
@@ -46,23 +62,22 @@ def test_random_convolutions(seed, monkeypatch):
 
 
 @pytest.mark.parametrize("weight", [-128, -65, -64, 64, 65, 127])
-def test_no_pair_of_products_saturates(weight):
+def test_no_pair_of_products_saturates(weight, processor):
     compiled, _ = both_routes(np.full((1, 8, 130), 255, "uint8"), np.full((2, 8, 1), weight))
     assert_array_equal(compiled, np.full((1, 2, 130), 8 * 255 * weight))
 
 
 @pytest.mark.parametrize("tile", [2, 4])
 @pytest.mark.parametrize("dtype", ["int8", "uint8"])
-def test_winograd_is_exact_up_to_its_deepest_sums(tile, dtype, monkeypatch):
+def test_winograd_is_exact_up_to_its_deepest_sums(tile, dtype, processor, monkeypatch):
     monkeypatch.setattr(winograd, "tile_for", lambda *_: tile)
-    monkeypatch.setattr(product, "has_avx2", lambda: dtype == "uint8" and "+avx2" in product.jit.host_processor()[1])
     generator, limits = np.random.default_rng(tile), np.iinfo(dtype)
     data, weight = random_bytes(generator, (3, 3632, 4, 7), dtype), random_bytes(generator, (19, 3632, 3, 3), "int8")
     data[0], data[1], weight[0], weight[1] = limits.min, limits.max, -128, 127
     assert_array_equal(*both_routes(data, weight, pad=(1, 0)))
 
 
-def test_winograd_is_chosen_only_where_it_is_exact():
+def test_winograd_is_chosen_only_where_it_is_exact(processor):
     window = Window((3, 3), (1, 1), (1, 1), (1, 1), (1, 1))
     tiles = [winograd.tile_for((8, channels, 28, 28), (64, channels), window) for channels in (3632, 3648, 3)]
     assert tiles == [4, None, None]

@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 
 from glueball.backends.cpu.routines.integers import product, winograd
 from glueball.backends.cpu.routines.integers.ending import Finish
+from glueball.backends.cpu.routines.integers.instructions import NARROWEST_PANEL, host_instructions
 from glueball.backends.cpu.routines.integers.layers import Layer, layers_of, scale_and_bias
-from glueball.backends.cpu.routines.integers.product_code import PANEL
 from glueball.backends.cpu.routines.integers.winograd_code import CENTRE
 from glueball.compiler.split import fixed_tensors
 from glueball.compiler.subsampling import skip_unread_places
@@ -54,7 +54,7 @@ def _grouped(x: Tensor, weight: Tensor, is_fixed: bool, finish: Finish, window: 
     if groups == 1:
         return _convolution(x, weight, is_fixed, finish, window)
     filters, channels = weight.shape[0] // groups, weight.shape[1]
-    if filters < PANEL and size_of(weight.shape[1:]) <= EXACT_FLOAT32_DEPTH:  # they would leave panels mostly empty
+    if filters < NARROWEST_PANEL and size_of(weight.shape[1:]) <= EXACT_FLOAT32_DEPTH:  # panels would be mostly empty
         return [p.cast(p.convolution(p.cast(x, float32), p.cast(weight, float32), window, groups), int32)]
     shares = [p.slice_axis(x, 1, group * channels, channels) for group in range(groups)]
     weights = [p.slice_axis(weight, 0, group * filters, filters) for group in range(groups)]
@@ -67,7 +67,7 @@ def _convolution(x: Tensor, weight: Tensor, is_fixed: bool, finish: Finish, wind
     filters, places = weight.shape[0], window.places(x.shape[2:])
     zero = 128 if x.dtype == int8 else 0
     unsigned = p.cast(x, uint8) + zero if zero else x
-    in_panels = p.pad(weight, [(0, -filters % PANEL), *[(0, 0)] * (weight.ndim - 1)])
+    in_panels = p.pad(weight, [(0, -filters % host_instructions().panel_for(filters)), *[(0, 0)] * (weight.ndim - 1)])
     tile = winograd.tile_for(x.shape, in_panels.shape, window) if is_fixed else None
     if shift := (CENTRE if tile else 0) - zero:
         finish = finish._replace(shifts=p.reduce_sum(p.cast(weight, int32), range(1, weight.ndim)) * shift)

@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 from glueball.backends.cpu.llvm.emitter import Value, literal
+from glueball.backends.cpu.processor import CACHE_LINE
 from glueball.backends.cpu.routines.writer import FLOAT, WORD, Function, Word
 
 ROUNDER = 1.5 * 2**23  # added to a small float32, it leaves the nearest integer in the last bits
@@ -49,11 +50,12 @@ class Finisher:
         *wide, narrow = f.record(Operands, resolved)
         self._at = Operands._make([*(address + first * FLOAT for address in wide), narrow + first])
 
-    def fetch(self, place: Word, in_residual: Word) -> None:
-        if self._form.residual:
-            self._f.fetch(self._at.residual, in_residual)
-        if self._form.keeps_wide:
-            self._f.fetch(self._at.wide, place * FLOAT)
+    def fetch(self, place: Word, in_residual: Word, filters: int) -> None:
+        for line in range(0, filters * FLOAT, CACHE_LINE):
+            if self._form.residual:
+                self._f.fetch(self._at.residual + in_residual, line)
+            if self._form.keeps_wide:
+                self._f.fetch(self._at.wide + place * FLOAT, line)
         if self._form.limits:
             self._f.fetch(self._at.bytes, place)
 

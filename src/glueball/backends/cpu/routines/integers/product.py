@@ -3,22 +3,16 @@
 import itertools
 from collections.abc import Sequence
 
-from glueball.backends.cpu.llvm import jit
 from glueball.backends.cpu.native import NativeCall
+from glueball.backends.cpu.processor import CACHE_LINE
 from glueball.backends.cpu.routines.integers import product_code
 from glueball.backends.cpu.routines.integers.ending import FACTORS, Ending, Finish, IntegerRoutine, ending_of
-from glueball.backends.cpu.routines.integers.product_code import (
-    HEIGHTS,
-    LONGEST_CHUNK,
-    PANEL,
-    PITCH,
-    QUAD,
-    UNROLLED,
-    Job,
-)
+from glueball.backends.cpu.routines.integers.instructions import host_instructions
+from glueball.backends.cpu.routines.integers.product_code import LONGEST_CHUNK, QUAD, UNROLLED, Job, Tile
 from glueball.backends.cpu.routines.routine import native_call
 from glueball.backends.cpu.routines.tables import Axes, Table, address, merged, parts_of, rounded_up
 from glueball.backends.cpu.routines.writer import FLOAT, compiled
+from glueball.compiler.layout import COPY
 from glueball.compiler.plan import LibraryLaunch, View
 from glueball.core import primitives as p
 from glueball.core.dtypes import int32, int64
@@ -26,12 +20,8 @@ from glueball.core.extents import size_of
 from glueball.core.primitives.convolution import Window
 from glueball.core.tensor import Tensor
 
-# x86 adds two products of bytes in 16 bits. That is exact for weights up to this size; larger ones are split in two.
+# Two products of bytes fit in 16 bits for weights up to this size. Where that matters, larger ones are split in two.
 LARGEST_WEIGHT = 64
-
-
-def has_avx2() -> bool:
-    return "+avx2" in jit.host_processor()[1].split(",")
 
 
 def _run_length(channels: int, window: Window) -> int:
@@ -48,21 +38,28 @@ def convolution(x: Tensor, weight: Tensor, window: Window, zero: int, finish: Fi
     x = p.pad(x, [(0, 0), (0, 0), *zip(window.before, after)], zero)
     runs = p.pad(p.reshape(p.move_axis(weight, 1, -1), (-1, run)), [(0, 0), (0, -run % QUAD)])
     whole = in_panels(p.reshape(runs, (1, filters, -1)))
-    is_large = p.reduce_max(p.absolute(p.cast(weight, int32)), range(weight.ndim)) > LARGEST_WEIGHT
-    second = p.where(is_large, p.shift_right(whole, 1), 0)
-    panels, passes = p.concatenate([whole - second, second], 2), p.cast(is_large, int64) + 1
-    return _DIRECT.results([x, panels, passes], finish, shape, window=window)
+    return _DIRECT.results([x, *_in_passes(whole)], finish, shape, window=window)
+
+
+def _in_passes(panels: Tensor) -> tuple[Tensor, Tensor]:
+    """Panels whose products are exact, and the number of passes over them that add up to the given ones."""
+    if not host_instructions().saturates:
+        return in_one_pass(panels)
+    is_large = p.reduce_max(p.absolute(p.cast(panels, int32)), range(panels.ndim)) > LARGEST_WEIGHT
+    second = p.where(is_large, p.shift_right(panels, 1), 0)
+    return p.concatenate([panels - second, second], 2), p.cast(is_large, int64) + 1
+
+
+def in_one_pass(panels: Tensor) -> tuple[Tensor, Tensor]:
+    # Views alone are not kept between calls, so the panels end in a copy.
+    return COPY.bind(panels), p.constant(1, int64)
 
 
 def in_panels(matrices: Tensor) -> Tensor:
     """(matrices, columns, depth) as (matrices, panels, steps, a panel's columns, what a step takes of each)."""
     count, columns, _ = matrices.shape
-    return p.swap_axes(p.reshape(matrices, (count, columns // PANEL, PANEL, -1, QUAD // matrices.dtype.itemsize)), 2, 3)
-
-
-def height_for(rows: int) -> int:
-    """The greatest of those that compute few rows in vain."""
-    return min(HEIGHTS, key=lambda height: rounded_up(rows, height) * (1 + 0.2 / height))
+    panel = host_instructions().panel_for(columns)
+    return p.swap_axes(p.reshape(matrices, (count, columns // panel, panel, -1, QUAD // matrices.dtype.itemsize)), 2, 3)
 
 
 def rows_of(view: View, unit: int) -> Axes:
@@ -74,9 +71,9 @@ def product_call(
     factors: Sequence[View], left_rows: Axes, steps: Sequence[int], ending: Ending, threads: int
 ) -> NativeCall:
     (left, panels, passes), table = factors, Table(Job._fields)
-    matrices, width = panels.shape[:2]
+    (matrices, width, _, panel, _), instructions = panels.shape, host_instructions()
     rows = size_of(extent for extent, _ in left_rows) // matrices
-    height = height_for(rows)
+    height, pitch = instructions.height_for(rows), panel * QUAD
     chunk = rounded_up(parts_of(rows, parts_of(rows, LONGEST_CHUNK)), height)
     head = Job(
         *address(left),
@@ -92,12 +89,12 @@ def product_call(
         chunk=chunk,
         chunks=parts_of(rows, chunk),
         panels=width,
-        panel_bytes=panels.shape[2] * PITCH,
-        fetch_step=min(parts_of(UNROLLED * PITCH, chunk // height), PITCH),
+        panel_bytes=panels.shape[2] * pitch,
+        fetch_step=min(parts_of(UNROLLED * pitch, chunk // height), CACHE_LINE),
     )
-    code = compiled(product_code.functions, left.dtype.itemsize, height, ending.form, has_avx2())
+    code = compiled(product_code.functions, Tile(left.dtype.itemsize, height, panel), ending.form, instructions)
     units = matrices * head.chunks * width
-    return native_call(code, table.with_head(head), units, units * chunk * len(steps) * 4, threads)
+    return native_call(code, table.with_head(head), units, units * chunk * len(steps) * panel // 4, threads)
 
 
 class _Direct(IntegerRoutine):

@@ -9,16 +9,19 @@ from typing import Any, NamedTuple
 from glueball.backends.cpu.llvm.emitter import Value, literal
 from glueball.backends.cpu.routines import packing_code
 from glueball.backends.cpu.routines.integers.ending_code import Finisher, Form, resolve
+from glueball.backends.cpu.routines.integers.instructions import Instructions
 from glueball.backends.cpu.routines.writer import WORD, Function, Word
 
 QUAD = 4  # bytes that one step takes of a row or a column, and that a sum has
-LANES, VECTORS = 8, 2
-HEIGHTS = (5, 4)  # rows in a tile; with the operands, ten sums fill the 16 registers of AVX2
-PANEL = LANES * VECTORS
-PITCH = PANEL * QUAD
 LONGEST_CHUNK = 120  # rows; a multiple of each height
 UNROLLED = 2
-ROOM = LONGEST_CHUNK + 2 * max(HEIGHTS)  # entries in a table of rows
+ROOM = LONGEST_CHUNK + 16  # entries in a table of rows, which goes on for two more tiles
+
+
+class Tile(NamedTuple):
+    itemsize: int  # of the factors
+    height: int
+    panel: int  # columns
 
 
 class Job(NamedTuple):
@@ -44,29 +47,23 @@ class Job(NamedTuple):
     fetch_step: Any  # bytes of the next panel that are fetched ahead in each round of steps
 
 
-def _step_sums(f: Function, left: Value, right: Value, has_avx2: bool) -> Value:
-    """For each column, the sum of one step's products. Bytes are unsigned on the left."""
-
-    def pair_sums(a: Value, b: Value, instruction: str, element: str) -> Value:
-        if has_avx2:
-            return f.call(f"llvm.x86.avx2.pmadd.{instruction}", [a, b], element, a.width // 2)
-        wide = f.convert("zext" if a.element == "i8" else "sext", a, element), f.convert("sext", b, element)
-        products = f.binary("mul", *wide)
-        return f.binary("add", *(f.shuffle(products, range(first, a.width, 2)) for first in (0, 1)))
-
-    if left.element == "i8":
-        left, right = pair_sums(left, right, "ub.sw", "i16"), literal(1, "i16", 2 * LANES)
-    return pair_sums(left, right, "wd", "i32")
+def _joined(f: Function, vectors: list[Value]) -> Value:
+    lanes = sum(x.width for x in vectors)
+    while len(vectors) > 1:
+        pairs = zip(vectors[::2], [*vectors[1::2], vectors[-1]])
+        vectors = [f.shuffle(first, range(2 * first.width), second) for first, second in pairs]
+    return f.shuffle(vectors[0], range(lanes))
 
 
-def _strips(itemsize: int, height: int, form: Form, has_avx2: bool) -> Function:
+def _strips(tile: Tile, form: Form, instructions: Instructions) -> Function:
     """The rows from entry `lefts` to `lefts_end` times one panel. `shared` holds what the innermost loop can spare.
 
     `results` is the table of their places; that of their places in the residual follows it.
     """
     f = Function("strips", 5)
     lefts, lefts_end, results, panel, shared = f.parameters
-    element, width = f"i{8 * itemsize}", LANES * QUAD // itemsize
+    element, height, lanes, pitch = f"i{8 * tile.itemsize}", tile.height, instructions.lanes, tile.panel * QUAD
+    vectors = tile.panel // lanes
 
     def at(address: Word, offset: Word | int) -> Value:
         return f.offset(f.pointer(address.value), "i8", offset.value if isinstance(offset, Word) else offset)
@@ -76,13 +73,12 @@ def _strips(itemsize: int, height: int, form: Form, has_avx2: bool) -> Function:
         f.fetch(fetched, level=2)
         for more in range(count):
             step = entry[more]
-            rights = [f.load(at(weights, more * PITCH + n * LANES * QUAD), element, width) for n in range(VECTORS)]
+            rights = [f.load(at(weights, more * pitch + n * lanes * QUAD), "i32", lanes) for n in range(vectors)]
             for number, row in enumerate(rows):
-                repeated = f.splat(f.load(at(row, step), "i32"), LANES)
-                left = f.value(f"bitcast {repeated} to <{width} x {element}>", element, width)
-                for place, right in enumerate(rights, number * VECTORS):
-                    sums[place] = f.binary("add", sums[place], _step_sums(f, left, right, has_avx2))
-        return [(weights + count * PITCH).value, (fetched + fetch_step).value, *sums]
+                left = f.splat(f.load(at(row, step), "i32"), lanes)
+                for place, right in enumerate(rights, number * vectors):
+                    sums[place] = instructions.accumulate(f, sums[place], left, right, element)
+        return [(weights + count * pitch).value, (fetched + fetch_step).value, *sums]
 
     def one_pass(_: Word, state: list[Value]) -> list[Value]:
         steps, end = shared[0], shared[1]
@@ -94,17 +90,17 @@ def _strips(itemsize: int, height: int, form: Form, has_avx2: bool) -> Function:
         rows, fetch_step = [entry[row] for row in range(height)], shared[3]
         finisher = Finisher(f, form, shared[6], shared[5])
         for row in range(height, 2 * height):
-            finisher.fetch(homes[row], homes[ROOM + row])
-        zeros = [literal(0, "i32", LANES)] * (height * VECTORS)
+            finisher.fetch(homes[row], homes[ROOM + row], tile.panel)
+        zeros = [literal(0, "i32", lanes)] * (height * vectors)
         _, fetched, *sums = f.folded(0, shared[2], 1, [panel.value, shared[4].value, *zeros], one_pass)
         shared[4] = Word(f, fetched)
         finisher = Finisher(f, form, shared[6], shared[5])  # read again, which leaves the loop its registers
-        for row, (first, second) in enumerate(zip(sums[::VECTORS], sums[1::VECTORS])):
-            finisher.write(f.shuffle(first, range(PANEL), second), homes[row], homes[ROOM + row])
+        for row in range(height):
+            finisher.write(_joined(f, sums[row * vectors : (row + 1) * vectors]), homes[row], homes[ROOM + row])
     return f
 
 
-def _kernel(height: int) -> Function:
+def _kernel(tile: Tile) -> Function:
     f = Function("kernel", 4)
     table, frame, begin, end = f.parameters
     job = f.record(Job, table)
@@ -121,14 +117,14 @@ def _kernel(height: int) -> Function:
         first_row, count = matrix * job.rows + skipped, (job.rows - skipped).at_most(job.chunk)
         for nest, base, rows in nests:
             f.run("offsets", table + nest, first_row, count, base, rows)
-            for row in f.steps(count, count + 2 * height):  # the last strip is filled by doing the last row again
+            for row in f.steps(count, count + 2 * tile.height):  # the last strip is filled by doing the last row again
                 rows[row] = rows[count - 1]
         for number in f.steps((begin - first_unit).at_least(0), (end - first_unit).at_most(job.panels)):
             panel = frame[job.right_slot] + job.right + (matrix * job.panels + number) * panel_bytes
-            shared = [steps, steps + job.depth * WORD, passes, job.fetch_step, panel + panel_bytes, number * PANEL]
+            shared = [steps, steps + job.depth * WORD, passes, job.fetch_step, panel + panel_bytes, number * tile.panel]
             f.run("strips", lefts, lefts + count * WORD, results, panel, f.table([*shared, ending]))
     return f
 
 
-def functions(itemsize: int, height: int, form: Form, has_avx2: bool) -> list[Function]:
-    return [packing_code.offsets(), _strips(itemsize, height, form, has_avx2), _kernel(height)]
+def functions(tile: Tile, form: Form, instructions: Instructions) -> list[Function]:
+    return [packing_code.offsets(), _strips(tile, form, instructions), _kernel(tile)]

@@ -12,27 +12,33 @@ from glueball.backends.cpu.llvm.jit import Code
 from glueball.backends.cpu.native import NativeCall
 from glueball.backends.cpu.routines.integers import winograd_code
 from glueball.backends.cpu.routines.integers.ending import FACTORS, Finish, IntegerRoutine, ending_of, plain_ending
-from glueball.backends.cpu.routines.integers.product import height_for, in_panels, product_call, rows_of
+from glueball.backends.cpu.routines.integers.instructions import host_instructions
+from glueball.backends.cpu.routines.integers.product import in_one_pass, in_panels, product_call, rows_of
 from glueball.backends.cpu.routines.integers.product_code import QUAD
 from glueball.backends.cpu.routines.integers.winograd_code import CENTRE, TRANSFORMS, VECTOR, Job, Tiling
 from glueball.backends.cpu.routines.routine import native_call
 from glueball.backends.cpu.routines.tables import Table, address, parts_of, rounded_up, staggered
 from glueball.backends.cpu.routines.writer import FLOAT, compiled
-from glueball.compiler.layout import COPY
 from glueball.compiler.plan import Buffer, LibraryLaunch, View
 from glueball.compiler.strides import Strides
 from glueball.core import primitives as p
-from glueball.core.dtypes import float32, int32, int64
+from glueball.core.dtypes import float32, int32
 from glueball.core.extents import Shape, size_of
 from glueball.core.primitives.convolution import Window
 from glueball.core.tensor import Tensor
 
 int16 = np.dtype("int16")
-# Costs in multiplications of bytes.
-WIDE_PRODUCT_COST = 1.3  # of int16
-TRANSFORM_COST = 24  # for each point of a channel
-WEIGHT_COST = 4  # for each byte that comes from memory
 
+
+class Costs(NamedTuple):
+    """In multiplications of bytes."""
+
+    wide_product: float  # of int16
+    transform: float  # for each point of a channel
+    weight: float  # for each byte that comes from memory
+
+
+COSTS, COSTS_WITH_VNNI = Costs(1.3, 24, 4), Costs(2, 48, 8)
 BLOCK_BYTES = 1 << 21  # at all the points
 FEWEST_TILES = 40  # in a block, since the weights are read again for each
 
@@ -42,15 +48,16 @@ def tile_for(data: Shape, weight: Shape, window: Window) -> int | None:
     filters, channels = weight[:2]
     if window[:3] != ((3, 3), (1, 1), (1, 1)) or channels % (VECTOR // 2):
         return None
-    places = window.places(data[2:])
+    places, instructions = window.places(data[2:]), host_instructions()
+    costs = COSTS_WITH_VNNI if instructions.has_vnni else COSTS
 
     def cost(tile: int | None) -> float:
         rows = data[0] * size_of(parts_of(count, tile or 1) for count in places)
-        rows = rounded_up(rows, height_for(rows))
+        rows = rounded_up(rows, instructions.height_for(rows))
         if tile is None:
-            return 9 * filters * channels * (rows + WEIGHT_COST)
-        product = filters * channels * (rows * WIDE_PRODUCT_COST + 2 * WEIGHT_COST)
-        return (tile + 2) ** 2 * (product + rows * (filters + channels) * TRANSFORM_COST)
+            return 9 * filters * channels * (rows + costs.weight)
+        product = filters * channels * (rows * costs.wide_product + 2 * costs.weight)
+        return (tile + 2) ** 2 * (product + rows * (filters + channels) * costs.transform)
 
     largest_sum = 9 * channels * CENTRE * 128
     return min([None, *(tile for tile, one in TRANSFORMS.items() if largest_sum < 2 ** (31 - one.lost_bits))], key=cost)
@@ -64,9 +71,8 @@ def convolution(x: Tensor, weight: Tensor, window: Window, zero: int, tile: int,
     shape = (x.shape[0], filters, *(extent - 2 for extent in x.shape[2:]))
     both_ways = p.constant(np.kron(*[TRANSFORMS[tile].weights] * 2), float32)
     spread = p.matmul(both_ways, p.transpose(p.reshape(p.cast(weight, float32), (-1, 9)), (1, 0)))
-    # Views alone are not kept between calls, so the panels end in a copy.
-    panels = COPY.bind(in_panels(p.reshape(p.cast(spread, int16), (points, filters, channels))))
-    return _WINOGRAD.results([x, panels, p.constant(1, int64)], finish, shape, tile=tile)
+    panels = in_panels(p.reshape(p.cast(spread, int16), (points, filters, channels)))
+    return _WINOGRAD.results([x, *in_one_pass(panels)], finish, shape, tile=tile)
 
 
 def _blocks(node: Tensor, scratch: Buffer) -> Iterator[tuple[int, View, View]]:
@@ -75,7 +81,7 @@ def _blocks(node: Tensor, scratch: Buffer) -> Iterator[tuple[int, View, View]]:
     points, tiles = (tile + 2) ** 2, size_of(places) // tile**2
     room = max(BLOCK_BYTES // (points * (channels * int16.itemsize + filters * int32.itemsize)), FEWEST_TILES)
     size = parts_of(tiles, max(tiles // room, 1))
-    size = rounded_up(size, height_for(size))
+    size = rounded_up(size, host_instructions().height_for(size))
     data_step, sums_step = 2 * staggered(size * channels // 2), staggered(size * filters)
     for first in range(0, tiles, size):
         count = min(size, tiles - first)
