@@ -101,13 +101,21 @@ def test_a_rank_that_runs_out_of_batches_is_an_error(tmp_path):
 
 @pytest.mark.parametrize(
     ("runner", "how"),
-    [("", "raise"), ("", "raise within MPI"), ("-m glueball run", "raise"), ("-m glueball run", "exit")],
+    [("", how) for how in ("raise", "raise within MPI", "sys.exit")]
+    + [("-m glueball run", how) for how in ("raise", "exit")],
 )
 def test_a_fault_before_the_store_exists_ends_the_job(runner, how):
     python, *words = program("fails_before_joining", how)
     job = launch("-n", 2, python, *runner.split(), *words, timeout=30)
     assert job.returncode != 0
     assert "a fault on purpose" in job.stdout
+
+
+def test_an_exit_that_is_caught_or_has_status_0_ends_no_other_rank():
+    job = run_ranks(2, "leaves_without_a_fault")
+    succeeded(job)
+    assert "caught 3" in job.stdout
+    assert "the first has finished" in job.stdout
 
 
 def test_networks_of_other_shapes_are_an_error():

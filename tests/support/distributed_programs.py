@@ -231,8 +231,23 @@ def fails_before_joining(how):
     if how == "raise within MPI":
         importlib.import_module("mpi4py.MPI")
     if os.environ["PMI_RANK"] == "1":
+        if how == "sys.exit":
+            sys.exit("a fault on purpose")
         raise (SystemExit if how == "exit" else ValueError)("a fault on purpose")
     mx.kv.create("dist_sync")
+
+
+def leaves_without_a_fault():
+    """Ranks that share no store. The second ends well, long before the first."""
+    if os.environ["PMI_RANK"] == "0":
+        time.sleep(1)
+        print("the first has finished")
+        return
+    try:
+        sys.exit(3)
+    except SystemExit as caught:
+        print("caught", caught.code)
+    sys.exit(0)
 
 
 def other_widths():
