@@ -90,6 +90,14 @@ def test_numpy_mode_reaches_the_workers(kind):
 
 
 @pytest.mark.parametrize("kind", KINDS)
+def test_the_default_dtype_reaches_the_workers(kind):
+    loader = data.DataLoader(numbers(2, lambda _: mx.np.ones(1)), 2, **kind)
+    with mx.np_default_dtype():
+        assert [batch.dtype for batch in loader] == [np.float64]
+    assert [batch.dtype for batch in loader] == [np.float32]
+
+
+@pytest.mark.parametrize("kind", KINDS)
 def test_errors_of_the_data_set_arrive_in_their_turn(kind):
     batches = iter(data.DataLoader(numbers(4, lambda index: 6 // (2 - index)), 2, **kind))
     assert next(batches).asnumpy().tolist() == [3, 6]

@@ -219,12 +219,13 @@ def test_booleans_that_are_moved_have_a_gradient_where_floats_do(move):
 @pytest.mark.parametrize(
     ("inline_limit", "operators"), [(3, ["FullyConnected", "BatchNorm", "FullyConnected"]), (2, ["_CachedOp"])]
 )
-def test_get_symbol_holds_a_hybridized_block(inline_limit, operators):
+@pytest.mark.parametrize("at_once", [False, True])
+def test_get_symbol_holds_a_hybridized_block(inline_limit, operators, at_once):
     net = mx.gluon.nn.HybridSequential()
     net.add(mx.gluon.nn.Dense(3), mx.gluon.nn.BatchNorm(), mx.gluon.nn.Dense(2))
     net.initialize()
-    net.hybridize(inline_limit=inline_limit)
     x = nd.random.normal(shape=(4, 5))
+    net.optimize_for(x, inline_limit=inline_limit) if at_once else net.hybridize(inline_limit=inline_limit)
     with autograd.record(train_mode=False):
         y = net(x).exp()
     symbol = mx.sym.load_json(autograd.get_symbol(y).tojson())

@@ -133,7 +133,7 @@ class HybridBlock(Block):
     ) -> None:
         """`hybridize`, and trace and partition for these inputs at once, so that `export` can follow without a call."""
         before = self._backends
-        self.hybridize(True, backend=backend, clear=clear, **kwargs)
+        self.hybridize(True, backend=backend, clear=clear, inline_limit=inline_limit, **kwargs)
         try:
             self._compiled_for(*inputs_of_forward(self, (x, *args)))
         except Exception:

@@ -42,13 +42,14 @@ class _Task(NamedTuple):
     args: Sequence[Any]
     np_shape: bool
     np_array: bool
+    np_default_dtype: bool
 
     @classmethod
     def of(cls, function: Callable[..., Any], args: Sequence[Any]) -> "_Task":
-        return cls(function, args, util.is_np_shape(), util.is_np_array())
+        return cls(function, args, util.is_np_shape(), util.is_np_array(), util.is_np_default_dtype())
 
     def run(self) -> Any:
-        with util.np_shape(self.np_shape), util.np_array(self.np_array):
+        with util.np_shape(self.np_shape), util.np_array(self.np_array), util.np_default_dtype(self.np_default_dtype):
             return self.function(*self.args)
 
 
