@@ -10,8 +10,8 @@ from glueball.core import primitives as p
 from glueball.core.dtypes import float32, int64
 from glueball.core.errors import MXNetError
 from glueball.core.graph import Graph
+from glueball.core.primitives.cumulative import cumsum
 from glueball.core.primitives.loop import scan
-from glueball.core.primitives.scan import cumsum
 from glueball.core.tensor import placeholder
 
 

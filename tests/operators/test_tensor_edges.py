@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import mxnet as mx
-from glueball.core.primitives.scan import cumprod
+from glueball.core.primitives.cumulative import cumprod
 from glueball.runtime.dispatch import run_function
 
 pytestmark = pytest.mark.usefixtures("route")

@@ -4,9 +4,8 @@ from collections.abc import Collection, Mapping, Sequence
 
 from glueball.core.dtypes import CODE_OF, DType, float16, float32
 from glueball.graph.inference import Inference
-from glueball.graph.node import Entry, Node, post_order
+from glueball.graph.node import Entry, Node, new_node, post_order
 from glueball.graph.rewrites import rewrite
-from glueball.ops import find_operator
 from glueball.ops.context import Mode
 from glueball.ops.mixed_precision import Policy, castable_inputs
 
@@ -22,8 +21,7 @@ class _Caster:
 
     def cast(self, entry: Entry, dtype: str) -> Entry:
         if (entry, dtype) not in self.casts:
-            name = f"{entry.node.output_name(entry.output)}_amp_cast_{dtype}"
-            self.casts[entry, dtype] = Entry(Node(find_operator("amp_cast"), name, {"dtype": dtype}, [entry]))
+            self.casts[entry, dtype] = Entry(new_node("amp_cast", f"{entry.name}_amp_cast_{dtype}", entry, dtype=dtype))
         return self.casts[entry, dtype]
 
     def replacement(self, node: Node, inputs: list[Entry]) -> list[Entry]:
@@ -42,8 +40,8 @@ class _Caster:
             for at in halves:
                 inputs[at] = self.cast(inputs[at], "float32")
         elif precision == "widest" and halves and len(floats) > 1:
-            texts, operands = {"num_outputs": str(len(floats))}, [inputs[at] for at in floats]
-            widest = Node(find_operator("amp_multicast"), f"{node.name}_amp_multicast", texts, operands)
+            operands = [inputs[at] for at in floats]
+            widest = new_node("amp_multicast", f"{node.name}_amp_multicast", *operands, num_outputs=len(floats))
             for at, entry in zip(floats, widest.outputs()):
                 inputs[at] = entry
         outputs = node.with_inputs(inputs).outputs()

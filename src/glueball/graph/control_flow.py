@@ -13,14 +13,14 @@ from glueball.core.primitives.branch import bounded_while, branch
 from glueball.core.primitives.loop import scan
 from glueball.core.tensor import Tensor, Type
 from glueball.graph.node import Subgraph
-from glueball.graph.subgraphs import Routine, Subgraphs, infer_inputs
+from glueball.graph.subgraphs import InnerGraph, Subgraphs, infer_inputs
 from glueball.ops import context
 from glueball.ops.attributes import Ints
 from glueball.ops.record import Updated, operator
 
 
-def _key_for(*routines: Routine) -> list[Tensor]:
-    return [context.random_key()] if any(routine.is_random for routine in routines) else []
+def _key_for(*graphs: InnerGraph) -> list[Tensor]:
+    return [context.random_key()] if any(inner.is_random for inner in graphs) else []
 
 
 def _unpacked(subgraphs: Sequence[Subgraph], count: int) -> Sequence[Subgraph]:
@@ -85,8 +85,8 @@ def foreach(
     fits = len(sources) == len(data) and len(body.heads) == num_outputs == num_out_data + len(states)
     require(fits, "the counts of its inputs and outputs do not fit its subgraph")
     types = [Type(_item_shape(x.shape), x.dtype) if at in rows else x.type for at, x in enumerate(data)]
-    routine = Routine(body, sources, types)
-    mutated = [at for at in routine.changed if at >= states.stop]
+    inner = InnerGraph(body, sources, types)
+    mutated = [at for at in inner.changed if at >= states.stop]
     carried, fixed = [*states, *mutated], _others(len(data), rows, states, mutated)
     length = data[0].shape[0]
     for at in rows:
@@ -95,14 +95,14 @@ def foreach(
     def step(carries: list[Tensor], items: list[Tensor], constants: list[Tensor]) -> tuple[list[Tensor], list[Tensor]]:
         values = dict(zip(carried, carries)) | dict(zip(fixed, constants))
         values |= {at: p.reshape(items[at], types[at].shape) for at in rows}
-        results = routine(values, constants[len(fixed) :], items[-1])
+        results = inner(values, constants[len(fixed) :], items[-1])
         return [*results[num_out_data:], *(values[at] for at in mutated)], results[:num_out_data]
 
     finals, stacks = scan(
         step,
         [data[at] for at in carried],
         [*data[: len(rows)], p.iota(length)],
-        [*(data[at] for at in fixed), *_key_for(routine)],
+        [*(data[at] for at in fixed), *_key_for(inner)],
         keep=context.is_training(),
     )
     return Updated([*stacks, *finals[: len(states)]], dict(zip(mutated, finals[len(states) :])))
@@ -138,7 +138,7 @@ def while_loop(
     fits = len(test_graph.heads) == 1 and len(body_graph.heads) == num_outputs == num_out_data + len(variables)
     require(fits, "the count of its outputs does not fit its subgraphs")
     require(0 <= max_iterations < 1 << 62, f"max_iterations must be a count, not {max_iterations}")
-    test, body = Routine(test_graph, cond_input_locs, types), Routine(body_graph, func_input_locs, types)
+    test, body = InnerGraph(test_graph, cond_input_locs, types), InnerGraph(body_graph, func_input_locs, types)
     require(not test.changed, "the condition cannot change auxiliary states")
     mutated = [at for at in body.changed if at not in variables]
     carried, fixed = [*variables, *mutated], _others(len(data), variables, mutated)
@@ -182,13 +182,13 @@ def cond(
     require(counts == [1, num_outputs, num_outputs], "the count of its outputs does not fit its subgraphs")
     types = [x.type for x in data]
     places = (cond_input_locs, then_input_locs, else_input_locs)
-    test, then, otherwise = (Routine(subgraph, sources, types) for subgraph, sources in zip(subgraphs, places))
+    test, then, otherwise = (InnerGraph(subgraph, sources, types) for subgraph, sources in zip(subgraphs, places))
     require(not test.changed, "the condition cannot change auxiliary states")
     mutated, key = sorted({*then.changed, *otherwise.changed}), _key_for(test, then, otherwise)
 
-    def run(routine: Routine, operands: list[Tensor]) -> list[Tensor]:
+    def run(inner: InnerGraph, operands: list[Tensor]) -> list[Tensor]:
         values = dict(enumerate(operands))
-        return [*routine(values, operands[len(data) :], 1), *(values[at] for at in mutated)]
+        return [*inner(values, operands[len(data) :], 1), *(values[at] for at in mutated)]
 
     [condition] = test(dict(enumerate(data)), key)
     results = branch(condition, lambda x: run(then, x), lambda x: run(otherwise, x), [*data, *key])

@@ -11,7 +11,7 @@ from glueball.core.tensor import Tensor
 from glueball.graph.inference import Inference
 from glueball.graph.node import Entry, Node, Subgraph, auxiliary_states, post_order, substitute
 from glueball.graph.rewrites import rewrite
-from glueball.graph.subgraphs import Routine, infer_inputs
+from glueball.graph.subgraphs import InnerGraph, infer_inputs
 from glueball.ops import context
 from glueball.ops.record import Updated
 
@@ -50,10 +50,10 @@ def _input_dtypes(graph: Subgraph, first: DType) -> dict[str, DType]:
 
 
 def run_inline(graph: Subgraph, data: Sequence[Tensor]) -> Updated:
-    routine = Routine(graph, range(len(data)), [x.type for x in data])
+    inner = InnerGraph(graph, range(len(data)), [x.type for x in data])
     values = dict(enumerate(data))
-    outputs = routine(values, [context.random_key()] if routine.is_random else [])
-    return Updated(outputs, {at: values[at] for at in routine.changed})
+    outputs = inner(values, [context.random_key()] if inner.is_random else [])
+    return Updated(outputs, {at: values[at] for at in inner.changed})
 
 
 def is_embedding(node: Node) -> bool:

@@ -131,8 +131,7 @@ class Inference:
         if old is not None:
             if len(old) != len(new) or any(None not in (a, b) and a != b for a, b in zip(old, new)):
                 title = f"{user.operator.name} (node {user.name!r})" if user.operator else user.name
-                name = entry.node.output_name(entry.output)
-                raise MXNetError(f"{title}: the shape of {name!r} must be {_spell(new)}, but it is {_spell(old)}")
+                raise MXNetError(f"{title}: the shape of {entry.name!r} must be {_spell(new)}, but it is {_spell(old)}")
             new = tuple(b if a is None else a for a, b in zip(old, new))
         if new != old:
             self.shapes[entry] = new

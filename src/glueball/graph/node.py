@@ -4,7 +4,8 @@ import itertools
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from glueball.ops import Attributes, Operator
+from glueball.ops import Attributes, Operator, find_operator
+from glueball.ops.attributes import to_text
 
 # Users write these annotations bare, and graphs keep them between double underscores.
 HIDDEN_KEYS = ("ctx_group", "lr_mult", "wd_mult", "force_mirroring", "mirror_stage", "profiler_scope")
@@ -137,6 +138,11 @@ class Node:
 
     def __repr__(self) -> str:
         return f"<{self.operator.name if self.operator else 'variable'} {self.name}>"
+
+
+def new_node(operator: str, name: str, *inputs: Entry, **attributes: Any) -> Node:
+    """A node for a pass to add, from its operator's name and its attributes as Python values."""
+    return Node(find_operator(operator), name, {key: to_text(value) for key, value in attributes.items()}, inputs)
 
 
 def post_order(heads: Iterable[Entry], within: Callable[[Node], bool] | None = None) -> list[Node]:

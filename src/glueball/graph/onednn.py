@@ -8,13 +8,13 @@ from glueball.core.tensor import Tensor
 from glueball.graph.embedding import only, rules_of, run_inline
 from glueball.graph.mkldnn import fusion_rules
 from glueball.graph.mkldnn_int8 import Output, run_quantized
-from glueball.graph.node import Entry, Node, Subgraph
+from glueball.graph.node import Entry, Node, Subgraph, new_node
 from glueball.graph.subgraphs import Subgraphs
-from glueball.ops.record import Updated, find_operator, operator
+from glueball.ops.record import Updated, operator
 
 
 def _node(kind: str, *inputs: Entry, **attrs: Any) -> Entry:
-    return Entry(Node(find_operator(kind), kind, {key: str(value) for key, value in attrs.items()}, inputs))
+    return Entry(new_node(kind, kind, *inputs, **attrs))
 
 
 def _variable(name: str) -> Entry:

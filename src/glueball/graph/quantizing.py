@@ -6,17 +6,16 @@ product's sums to the next one's bytes.
 
 import warnings
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from glueball.core.dtypes import CODE_OF, float32, int8
 from glueball.core.errors import InvalidValue
+from glueball.core.tensor import Type
 from glueball.graph.mkldnn import is_float_fusion
-from glueball.graph.node import Entry, Node, post_order, substitute
+from glueball.graph.node import Entry, Node, new_node, post_order, substitute
 from glueball.graph.rewrites import rewrite
-from glueball.ops import find_operator
-from glueball.ops.attributes import to_text
 from glueball.ops.nn.convolution import is_channels_last
 
 QUANTIZE = "_contrib_quantize_v2"
@@ -30,17 +29,12 @@ class Options(NamedTuple):
     per_channel: bool
 
 
-def _node(operator: str, name: str, *inputs: Entry, **attributes: Any) -> Node:
-    return Node(find_operator(operator), name, {key: to_text(value) for key, value in attributes.items()}, inputs)
-
-
-def _declaration(array: Any) -> dict[str, str]:
+def _declaration(array: np.ndarray | Type) -> dict[str, str]:
     return {"__shape__": str(array.shape), "__dtype__": str(CODE_OF[array.dtype])}
 
 
-def weight_arrays(name: str, array: Any, per_channel: bool) -> dict[str, np.ndarray]:
+def weight_arrays(name: str, weight: np.ndarray, per_channel: bool) -> dict[str, np.ndarray]:
     """The bytes and their range; and, for each channel, the factor that it was divided by."""
-    weight = np.asarray(array._data)
     reaches = abs(weight).reshape(len(weight), -1).max(axis=1)
     if not np.isfinite(reaches).all():
         raise InvalidValue(f"{name} cannot be quantized: it is not finite")
@@ -55,7 +49,7 @@ def weight_arrays(name: str, array: Any, per_channel: bool) -> dict[str, np.ndar
 
 
 class _Quantizer:
-    def __init__(self, weights: Mapping[str, Any], options: Options) -> None:
+    def __init__(self, weights: Mapping[str, np.ndarray], options: Options) -> None:
         self.weights, self.options = weights, options
         self.arrays: dict[str, np.ndarray] = {}
         self._variables: dict[str, Entry] = {}
@@ -77,20 +71,20 @@ class _Quantizer:
         assert node.operator is not None
         (data, weight, *bias), name, at = inputs, node.name, node.parsed
         if data not in self._bytes:
-            label = f"{data.node.output_name(data.output)}_quantize"
-            self._bytes[data] = _node(QUANTIZE, label, data, out_type=self.options.out_type).outputs()
+            label = f"{data.name}_quantize"
+            self._bytes[data] = new_node(QUANTIZE, label, data, out_type=self.options.out_type).outputs()
         (left, *left_range), (right, low, high, *scale) = self._bytes[data], self._weight(weight.node.name)
         operands = (left, right, *left_range, low, high)
-        sums = _node(
+        sums = new_node(
             QUANTIZED_FORMS[node.operator.name], f"quantized_{name}", *operands, **node.given | {"no_bias": True}
         )
-        result = _node("_contrib_dequantize", f"{name}_dequantize", *sums.outputs())
+        result = new_node("_contrib_dequantize", f"{name}_dequantize", *sums.outputs())
         is_convolution = node.operator.name == "Convolution"
         trailing = len(at.kernel) if is_convolution and not is_channels_last(at.layout) else 0
         for operator, role, vectors in (("broadcast_mul", "scale", scale), ("broadcast_add", "bias", bias)):
             for vector in vectors:
-                column = _node("Reshape", f"{name}_{role}_reshape", vector, shape=(-1, *[1] * trailing))
-                result = _node(operator, f"{name}_with_{role}", Entry(result), Entry(column))
+                column = new_node("Reshape", f"{name}_{role}_reshape", vector, shape=(-1, *[1] * trailing))
+                result = new_node(operator, f"{name}_with_{role}", Entry(result), Entry(column))
         result.name = name
         return result.outputs()
 
@@ -99,12 +93,12 @@ def _is_product(node: Node) -> bool:
     return node.operator is not None and node.operator.name in QUANTIZED_FORMS
 
 
-def _has_stored_weight(node: Node, weights: Mapping[str, Any]) -> bool:
-    """A dense one, in float32."""
+def _has_stored_weight(node: Node, weights: Mapping[str, np.ndarray]) -> bool:
+    """One in float32."""
     if node.inputs[1].node.operator:
         return False
     weight = weights.get(node.inputs[1].node.name)
-    return weight is not None and weight._stype == "default" and weight._spec.dtype == float32
+    return weight is not None and weight.dtype == float32
 
 
 def _opened(heads: Sequence[Entry], is_chosen: Callable[[Node], bool]) -> list[Entry]:
@@ -124,14 +118,21 @@ def _opened(heads: Sequence[Entry], is_chosen: Callable[[Node], bool]) -> list[E
 
 
 def quantize_products(
-    heads: Sequence[Entry], weights: Mapping[str, Any], is_chosen: Callable[[Node], bool], options: Options
+    heads: Sequence[Entry],
+    types: Mapping[str, Type],
+    weights: Mapping[str, np.ndarray],
+    is_chosen: Callable[[Node], bool],
+    options: Options,
 ) -> tuple[list[Entry], dict[str, np.ndarray]]:
-    """The graph with the chosen products quantized, and the values of its new variables."""
+    """The graph with the chosen products quantized, and the values of its new variables.
+
+    `types` describes every parameter, and `weights` has the values of the dense ones.
+    """
     quantizer, left_out = _Quantizer(weights, options), []
 
     def rule(node: Node, inputs: list[Entry]) -> list[Entry] | None:
-        if node.operator is None and node.name in weights:  # no layer is left to tell a bias its shape and dtype
-            return Node(None, node.name, node.attrs | _declaration(weights[node.name]._spec)).outputs()
+        if node.operator is None and node.name in types:  # no layer is left to tell a bias its shape and dtype
+            return Node(None, node.name, node.attrs | _declaration(types[node.name])).outputs()
         if not _is_product(node) or not is_chosen(node):
             return None
         if _has_stored_weight(node, weights):
@@ -148,7 +149,7 @@ def quantize_products(
 def _source_name(node: Node) -> str | None:
     """For a node that quantizes, the name of what it reads."""
     is_quantizer = node.operator is not None and node.operator.name == QUANTIZE
-    return node.inputs[0].node.output_name(node.inputs[0].output) if is_quantizer else None
+    return node.inputs[0].name if is_quantizer else None
 
 
 def names_to_calibrate(heads: Sequence[Entry]) -> list[str]:
@@ -170,7 +171,7 @@ def with_ranges(
                 f"{name} goes down to {low:.3g}, which uint8 cannot hold; use quantized_dtype='auto', or exclude "
                 "the layers that read it"
             )
-        return _node(
+        return new_node(
             QUANTIZE, node.name, *inputs, out_type=out_type, min_calib_range=low, max_calib_range=high
         ).outputs()
 

@@ -2,8 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
 
-from glueball.graph.node import Entry, Node, Subgraph, post_order
-from glueball.ops import find_operator
+from glueball.graph.node import Entry, Node, Subgraph, new_node, post_order
 
 _AMP_CASTS = ("amp_cast", "amp_multicast")
 
@@ -65,6 +64,6 @@ def merge_equal_nodes(heads: Sequence[Entry], is_pure: Callable[[Node], bool]) -
 
     distinct: dict[Entry, None] = {}
     for head in rewrite(heads, merged):
-        copy = Node(find_operator("_copy"), f"{head.node.name}_copy{len(distinct)}", None, [head])
+        copy = new_node("_copy", f"{head.node.name}_copy{len(distinct)}", head)
         distinct[Entry(copy) if head in distinct else head] = None
     return list(distinct)

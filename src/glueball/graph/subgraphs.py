@@ -28,7 +28,7 @@ def _check_wiring(subgraph: Subgraph, sources: Sequence[int], input_count: int) 
     require(fits, f"the locations {tuple(sources)} do not fit a subgraph with {len(subgraph.inputs)} inputs")
 
 
-class Routine:
+class InnerGraph:
     """A subgraph, lowered once, as a function of its owner's inputs. `sources` says which of them it takes."""
 
     def __init__(self, subgraph: Subgraph, sources: Sequence[int], types: Sequence[Type]) -> None:

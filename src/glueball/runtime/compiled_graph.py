@@ -97,6 +97,7 @@ class CompiledGraph:
     def __call__(
         self, arrays: Sequence[Array], cls: type[A], out: Sequence[A] | None = None, device: Device | None = None
     ) -> list[A]:
+        """Only a whole program writes to `out`, so the caller copies any result that is not its destination."""
         if self.is_dynamic or state.recorder is not None or (self._spans_devices and state.mode.training):
             return self.run_stepwise(arrays, cls, device=device)
         return self.program_for(arrays, device)(arrays, (), cls, out)

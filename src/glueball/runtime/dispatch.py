@@ -45,6 +45,12 @@ class Call:
         asked = self.operator.attributes.keys() & STORAGE_ATTRIBUTES
         return prepare(self.operator, self.given | dict.fromkeys(asked, "default"))[0] if asked else self
 
+    def measured(self, inputs: Sequence[Array]) -> tuple[int, ...]:
+        """The extents of the results that depend on these inputs' values."""
+        assert self.operator.measure is not None
+        self.operator.checked_input_names(self.attributes, len(inputs), self.operator.name)
+        return tuple(map(int, self.operator.measure(self.attributes, *[np.asarray(x._data) for x in inputs])))
+
     def __str__(self) -> str:
         return self.operator.name
 
@@ -91,8 +97,7 @@ def invoke(
     if program is None:
         extents: tuple[int, ...] = ()
         if call.operator.measure:
-            call.operator.checked_input_names(call.attributes, len(inputs), call.operator.name)
-            extents = tuple(map(int, call.operator.measure(call.attributes, *[np.asarray(x._data) for x in inputs])))
+            extents = call.measured(inputs)
             key += (extents,)
         program = programs.fill(key, lambda: _program_for(call, inputs, device, extents))
     if out is not None and process.policy and _differ_in_precision(out, getattr(program, "specs", ())):

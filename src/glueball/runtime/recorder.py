@@ -205,8 +205,7 @@ class Recorder:
         known = {**self.examples, **{one.variable: one.array for one in self.captured.values()}}
         with untracked():
             values = CompiledGraph(heads, list(known)).run_stepwise(list(known.values()), Array, device=self.device)
-        assert call.operator.measure is not None
-        return tuple(map(int, call.operator.measure(call.attributes, *[np.asarray(x._data) for x in values])))
+        return call.measured(values)
 
     def _rebind(self, target: Array, entry: Entry) -> None:
         """A write makes an intermediate stand for the new value. Its views keep the old one, so they are spent."""

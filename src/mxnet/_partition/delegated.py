@@ -15,7 +15,7 @@ from glueball.core.primitives.custom import host_call
 from glueball.core.tensor import Tensor, placeholder
 from glueball.graph.embedding import only, rules_of, run_inline
 from glueball.graph.node import Subgraph
-from glueball.graph.subgraphs import Routine, Subgraphs
+from glueball.graph.subgraphs import InnerGraph, Subgraphs
 from glueball.ops import context
 from glueball.ops.record import Updated, operator
 from glueball.runtime.state import state
@@ -33,12 +33,12 @@ def delegated(*data: Tensor, backend: str, options: str = "{}", subgraphs: Subgr
     graph = only(subgraphs)
     if context.is_training():
         return run_inline(graph, data)
-    routine = Routine(graph, range(len(data)), [x.type for x in data])
-    if routine.is_random:  # the numbers must follow the seed, and be drawn again for the gradient
+    inner = InnerGraph(graph, range(len(data)), [x.type for x in data])
+    if inner.is_random:  # the numbers must follow the seed, and be drawn again for the gradient
         return run_inline(graph, data)
-    types = [(x.shape, x.dtype) for x in routine.graph.outputs[: len(graph.heads)]]
+    types = [(x.shape, x.dtype) for x in inner.graph.outputs[: len(graph.heads)]]
     function = _Compiled(graph, backend, options, len(types), context.mode())
-    return Updated(host_call(function, data, types, functools.partial(_gradients, routine.graph)))
+    return Updated(host_call(function, data, types, functools.partial(_gradients, inner.graph)))
 
 
 def _gradients(graph: Graph, cotangents: Sequence[Tensor], _: Any, *inputs: Tensor) -> list[Tensor]:

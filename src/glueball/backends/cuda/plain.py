@@ -14,8 +14,8 @@ from glueball.core.dtypes import float64, is_float
 from glueball.core.errors import MXNetError
 from glueball.core.primitives import linalg
 from glueball.core.primitives.assignment import ASSIGN_ROWS
+from glueball.core.primitives.cumulative import CUMPROD, CUMSUM
 from glueball.core.primitives.ordering import ARGSORT, integer_keys
-from glueball.core.primitives.scan import CUMPROD, CUMSUM
 from glueball.core.tensor import Primitive, Tensor
 
 # Below this many elements, two copies and NumPy take less time than CuPy's launches do.

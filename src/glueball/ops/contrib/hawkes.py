@@ -4,8 +4,8 @@ from glueball.core import primitives as p
 from glueball.core.dtypes import float64, int32, int64
 from glueball.core.errors import require
 from glueball.core.extents import agree_shapes
+from glueball.core.primitives.cumulative import cumsum
 from glueball.core.primitives.ordering import argsort
-from glueball.core.primitives.scan import cumsum
 from glueball.core.tensor import Tensor
 from glueball.ops.nn.checks import require_floats
 from glueball.ops.record import operator

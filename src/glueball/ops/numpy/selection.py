@@ -6,7 +6,7 @@ from glueball.core import primitives as p
 from glueball.core.dtypes import boolean, float32, int64
 from glueball.core.errors import require
 from glueball.core.extents import agree_shapes, size_of
-from glueball.core.primitives.scan import cumsum
+from glueball.core.primitives.cumulative import cumsum
 from glueball.core.tensor import Tensor
 from glueball.ops import context
 from glueball.ops.attributes import Scalar

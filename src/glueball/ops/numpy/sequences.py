@@ -4,7 +4,7 @@ from glueball.core import primitives as p
 from glueball.core.dtypes import boolean
 from glueball.core.errors import require
 from glueball.core.extents import normalize_axis
-from glueball.core.primitives import scan
+from glueball.core.primitives import cumulative
 from glueball.core.tensor import Tensor
 from glueball.ops.attributes import DType, Number
 from glueball.ops.numpy.reductions import accumulated
@@ -16,7 +16,7 @@ from glueball.ops.tensor.shapes import along, flat
 def cumprod(a: Tensor, *, axis: int | None = None, dtype: DType | None = None) -> Tensor:
     """The product of each element and those before it, along `axis` or in the flattened array."""
     a = accumulated(a, dtype)
-    return p.cast(scan.cumprod(*along(a, axis)), a.dtype)
+    return p.cast(cumulative.cumprod(*along(a, axis)), a.dtype)
 
 
 @operator("_npi_diff")

@@ -6,8 +6,8 @@ from typing import Any
 from glueball.core import primitives as p
 from glueball.core.dtypes import boolean, extremes, float64, is_float, uint8
 from glueball.core.extents import normalize_axes, normalize_axis, size_of
+from glueball.core.primitives.cumulative import cumprod, cumsum
 from glueball.core.primitives.linalg import slogdet
-from glueball.core.primitives.scan import cumprod, cumsum
 from glueball.core.tensor import Tensor
 from glueball.ops.onnx.rules import RULES, Value, ints, rule
 from glueball.ops.record import find_operator

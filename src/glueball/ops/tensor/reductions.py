@@ -6,7 +6,7 @@ from glueball.core import primitives as p
 from glueball.core.dtypes import float64
 from glueball.core.errors import require
 from glueball.core.extents import normalize_axes
-from glueball.core.primitives import scan
+from glueball.core.primitives import cumulative
 from glueball.core.tensor import Tensor
 from glueball.ops.attributes import DType, Ints
 from glueball.ops.record import operator
@@ -102,4 +102,4 @@ def moments(data: Tensor, *, axes: Ints | None = None, keepdims: bool = False) -
 @operator("_np_cumsum", "cumsum", precision="full")
 def cumsum(a: Tensor, *, axis: int | None = None, dtype: DType | None = None) -> Tensor:
     """The running sum along `axis`, or over the flattened array, after converting to `dtype`."""
-    return scan.cumsum(*along(p.cast(a, dtype or a.dtype), axis))
+    return cumulative.cumsum(*along(p.cast(a, dtype or a.dtype), axis))

@@ -6,11 +6,13 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from glueball.core.errors import InvalidValue
+from glueball.core.tensor import Type
 from glueball.graph import quantizing
 from glueball.graph.embedding import unpacked
 from glueball.graph.mkldnn import is_float_fusion
 from glueball.graph.node import Node, post_order
 from glueball.ops import find_operator
+from glueball.runtime.rows import host
 from mxnet import ndarray, symbol
 from mxnet.context import cpu
 from mxnet.contrib._models import Arrays, Names, names_in, require_nodes
@@ -81,7 +83,9 @@ def quantize_graph(
         return not is_excluded and (quantize_mode == "full" or _gains_speed(node))
 
     options = quantizing.Options(quantized_dtype, quantize_granularity == "channel-wise")
-    heads, arrays = quantizing.quantize_products(sym._heads, arg_params, is_chosen, options)
+    types = {name: Type(array.shape, array._spec.dtype) for name, array in arg_params.items()}
+    weights = {name: host(array) for name, array in arg_params.items() if array.stype == "default"}
+    heads, arrays = quantizing.quantize_products(sym._heads, types, weights, is_chosen, options)
     params = arg_params | {name: ndarray.array(value, ctx, value.dtype) for name, value in arrays.items()}
     used = {node.name: params[node.name] for node in post_order(heads) if not node.operator and node.name in params}
     names, collector = quantizing.names_to_calibrate(heads), LayerOutputCollector
@@ -121,7 +125,7 @@ def calib_graph(
     params = dict(arg_params)
     for name, weight in arg_params.items():
         if f"{name}_quantize" in wanted and f"{name}_quantize" not in params:
-            arrays = quantizing.weight_arrays(name, weight, per_channel=f"{name}_quantize_scale" in wanted)
+            arrays = quantizing.weight_arrays(name, host(weight), per_channel=f"{name}_quantize_scale" in wanted)
             params |= {key: ndarray.array(value, weight.context, value.dtype) for key, value in arrays.items()}
     return type(qsym)(heads), {name: params[name] for name in wanted if name in params}, dict(aux_params)
 

@@ -9,9 +9,9 @@ import numpy as np
 from glueball.core import primitives as p
 from glueball.core.dtypes import float64, int64
 from glueball.core.extents import Extent, Shape, size_of
+from glueball.core.primitives.cumulative import cumsum
 from glueball.core.primitives.loop import scan
 from glueball.core.primitives.ordering import argsort
-from glueball.core.primitives.scan import cumsum
 from glueball.core.primitives.special import lgamma
 from glueball.core.tensor import Tensor, Type
 from glueball.formats.onnx.export.native import HOST_RULES, OPERATOR_RULES, NoConversion

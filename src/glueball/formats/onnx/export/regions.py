@@ -9,8 +9,8 @@ import numpy as np
 from glueball.core import primitives as p
 from glueball.core.dtypes import float64, int64
 from glueball.core.extents import Dim, Extent, size_of
+from glueball.core.primitives.cumulative import cumsum
 from glueball.core.primitives.loop import scan
-from glueball.core.primitives.scan import cumsum
 from glueball.core.tensor import Tensor
 from glueball.formats.onnx.export.native import OPERATOR_RULES, native, vector
 from glueball.ops.contrib.box_geometry import column, pack, unpack

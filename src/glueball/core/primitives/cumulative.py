@@ -56,16 +56,16 @@ CUMPROD = Primitive(
 )
 
 
-def _scan(primitive: Primitive, x: Tensor, axis: int) -> Tensor:
+def _accumulated(primitive: Primitive, x: Tensor, axis: int) -> Tensor:
     working = cast(x, int64) if x.dtype == boolean else widen(x)
     return narrow(primitive.bind(working, axis=normalize_axis(axis, x.ndim)), x.dtype)
 
 
 def cumsum(x: Tensor, axis: int) -> Tensor:
     """The sum of each element and those before it. Booleans are counted in int64."""
-    return _scan(CUMSUM, x, axis)
+    return _accumulated(CUMSUM, x, axis)
 
 
 def cumprod(x: Tensor, axis: int) -> Tensor:
     """The product of each element and those before it. Booleans give int64."""
-    return _scan(CUMPROD, x, axis)
+    return _accumulated(CUMPROD, x, axis)
