@@ -35,6 +35,12 @@ def test_the_readme_lists_every_page():
     assert {f"docs/{page.name}" for page in others} - set(links_of(table)) == set()
 
 
+@pytest.mark.skipif(not (ROOT / ".ci").exists(), reason="the sdist leaves it out")
+def test_the_readmes_last_line_names_what_ci_runs():
+    named = re.findall(r"`(?:make )?([\w-]+)`", read(ROOT / "README.md").splitlines()[-1])
+    assert named == re.findall(r"^make ([\w-]+)", read(ROOT / ".ci" / "run"), re.MULTILINE)
+
+
 @each_page
 def test_the_source_files_that_a_page_names_exist(page):
     folders = ("src", "tests", "benchmarks", "examples")
