@@ -87,7 +87,7 @@ def test_what_linux_would_grant_but_not_supply_is_refused(name, route, machine):
 
 @pytest.mark.parametrize("n", [1 << 24, (1 << 31) - 1])
 @pytest.mark.parametrize("name", [name for name in REQUESTS if name not in ("arena", "imresize", "border")])
-def test_what_no_machine_has_is_refused_even_unchecked(name, n, monkeypatch):
+def test_what_no_machine_has_is_refused_even_unchecked(name, n, route, monkeypatch):
     monkeypatch.setenv("GLUEBALL_MEMORY_CHECK", "off")
     with pytest.raises(mx.MXNetError, match="out of memory"):
         REQUESTS[name](n)

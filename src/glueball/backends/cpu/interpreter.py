@@ -34,11 +34,14 @@ else:
     quiet = _Quiet
 
 
+def _allocates(node: Tensor) -> bool:
+    return node.kind is not Kind.VIEW and node.primitive is not SELECT
+
+
 def evaluator(node: Tensor) -> Callable[..., Any]:
     evaluate = node.primitive.evaluate
     assert evaluate is not None, f"{node} has no value"
-    allocates = node.kind is not Kind.VIEW and node.primitive is not SELECT
-    evaluate = _if_there_is_room(node, evaluate, headroom.STEP if allocates else pool.UNCOUNTABLE)
+    evaluate = _if_there_is_room(node, evaluate, headroom.STEP if _allocates(node) else pool.UNCOUNTABLE)
     return functools.partial(evaluate, **node.params) if node.params else evaluate
 
 
@@ -77,6 +80,12 @@ def _as_function(graph: Graph) -> Callable[[Sequence[Data]], list[Data]]:
     origins: dict[int, Origin | None] = {}  # by line
     known: dict[str, Any] = {"np": np, "failures": (MXNetError, MemoryError)}
     known["blamed"] = lambda error: blame(error, origins.get(error.__traceback__.tb_lineno))
+    arrays = [x for x in graph.nodes if not x.results and _allocates(x)] + list(graph.outputs)
+    largest = max(arrays, key=lambda x: x.nbytes, default=None)
+    if largest is not None and largest.nbytes >= headroom.STEP:  # asked first, or gigabytes could be filled in vain
+        known["require_room"] = functools.partial(pool.require_room, largest.shape, largest.dtype)
+        lines.append("  require_room()")
+        origins[len(lines)] = largest.origin
     for node in graph.nodes:
         name = names[node]
         if (constant := value_of(node)) is not None:
