@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from glueball.core.dtypes import float32, float64
+from glueball.core.dtypes import DType, float32, float64
 from glueball.core.errors import MXNetError, require
 from glueball.core.extents import Extent, Shape, agree, broadcast_shapes, size_of
 from glueball.core.primitives.elementwise import cast, equal, where
@@ -29,6 +29,11 @@ def transposed(x: Tensor) -> Tensor:
 def diagonal_offsets(shape: Shape) -> Tensor:
     """Column minus row: 0 on the diagonal, negative below it. It broadcasts against `shape`."""
     return positions(shape, -1) - positions(shape, -2)
+
+
+def diagonal_of_ones(shape: Shape, dtype: DType, offset: int = 0) -> Tensor:
+    """Ones on the diagonal `offset` places above the main one, and zeros elsewhere. It broadcasts against `shape`."""
+    return cast(equal(diagonal_offsets(shape), offset), dtype)
 
 
 def triangle(x: Tensor, lower: bool) -> Tensor:
@@ -155,7 +160,7 @@ def _cholesky_gradient(g: Tensor, factor: Tensor, a: Tensor) -> tuple[Tensor]:
 def _log_determinant_gradient(g: Tensor, is_singular: Tensor, a: Tensor) -> tuple[Tensor]:
     """A singular matrix gets no gradient, as in MXNet."""
     is_singular = _for_each_matrix(is_singular)
-    regular = where(is_singular, cast(equal(diagonal_offsets(a.shape), 0), a.dtype), a)
+    regular = where(is_singular, diagonal_of_ones(a.shape, a.dtype), a)
     return (where(is_singular, 0, _for_each_matrix(g)) * transposed(inverse(regular)),)
 
 

@@ -21,7 +21,7 @@ def inverse(A: Tensor) -> Tensor:
 def potri(A: Tensor, *, lower: bool = True) -> Tensor:
     """The inverse of the matrix that `potrf` factors into the lower, or else the upper, triangle of `A`."""
     order, factor = linalg.order_of(A), for_lapack(A if lower else transposed(A))
-    identity = p.cast(p.equal(linalg.diagonal_offsets((order, order)), 0), factor.dtype)
+    identity = linalg.diagonal_of_ones((order, order), factor.dtype)
     half = linalg.triangular_solve(factor, identity, lower=True)
     return result_for(A, p.matmul(transposed(half), half))
 

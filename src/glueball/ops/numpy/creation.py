@@ -4,13 +4,15 @@ import math
 from collections.abc import Sequence
 
 from glueball.core import primitives as p
-from glueball.core.dtypes import float32, float64, int32, int64, is_float
+from glueball.core.dtypes import float32, float64, int32, is_float
 from glueball.core.errors import InvalidValue, require
 from glueball.core.extents import Shape, agree
+from glueball.core.primitives.linalg import diagonal_of_ones
 from glueball.core.tensor import Tensor
 from glueball.ops import context
 from glueball.ops.attributes import DType, Ints, Number, Placement, Scalar
 from glueball.ops.record import operator
+from glueball.ops.tensor.creation import progression
 
 
 def _checked(shape: Sequence[int]) -> Shape:
@@ -62,8 +64,8 @@ def arange(
     exact = all(isinstance(bound, int) for bound in (start, stop, step))
     count = max(0, -int((start - stop) // step) if exact else math.ceil((stop - start) / step))
     if not is_float(dtype):  # NumPy steps by the difference of the first two elements
-        start, step, exact = int(start), int(start + step) - int(start), True
-    return p.cast(p.cast(p.iota(count), int64 if exact else float64) * step + start, dtype)
+        start, step = int(start), int(start + step) - int(start)
+    return p.cast(progression(start, step, count), dtype)
 
 
 @operator("_npi_logspace")
@@ -80,14 +82,13 @@ def logspace(
     """`base` to the power of `num` evenly spaced numbers from `start` to `stop`."""
     require(num >= 0, "num cannot be negative")
     step = (stop - start) / max(num - endpoint, 1)
-    return p.cast(base ** (p.cast(p.iota(num), float64) * step + start), dtype)
+    return p.cast(base ** progression(start, step, num), dtype)
 
 
 @operator("_npi_eye")
 def eye(*, N: int, M: int | None = None, k: int = 0, ctx: Placement = "", dtype: DType = float32) -> Tensor:
     """An N by M matrix with ones on the diagonal `k` places above the main one."""
-    shape = _checked((N, N if M is None else M))
-    return p.cast(p.equal(p.positions(shape, 0) + k, p.positions(shape, 1)), dtype)
+    return diagonal_of_ones(_checked((N, N if M is None else M)), dtype, k)
 
 
 @operator("_npi_identity")

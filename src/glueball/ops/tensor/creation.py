@@ -6,6 +6,7 @@ from glueball.core import primitives as p
 from glueball.core.dtypes import BY_CODE, float32, float64, int64
 from glueball.core.errors import require
 from glueball.core.extents import Extent, Shape
+from glueball.core.primitives.linalg import diagonal_of_ones
 from glueball.core.tensor import Tensor
 from glueball.ops import context
 from glueball.ops.attributes import DType, Ints, Number, Placement, Scalar
@@ -108,8 +109,7 @@ def linspace(
 def eye(*, N: int, M: int = 0, k: int = 0, ctx: Placement = "", dtype: DType = float32) -> Tensor:
     """An N by M matrix (square if M is 0) with ones on the diagonal that lies `k` above the main one."""
     require(N >= 0 and M >= 0, "N and M cannot be negative")
-    shape = (N, M or N)
-    return p.cast(p.equal(p.positions(shape, 0) + k, p.positions(shape, 1)), dtype)
+    return diagonal_of_ones((N, M or N), dtype, k)
 
 
 @operator("shape_array", "_npx_shape_array")
