@@ -31,10 +31,6 @@ def step_results(returned: Any, kind: type, state_count: int) -> tuple[Any, Any]
     return outputs, states
 
 
-def as_arguments(loop_vars: Any) -> list[Any]:
-    return list(loop_vars) if isinstance(loop_vars, (list, tuple)) else [loop_vars]
-
-
 def iteration_limit(max_iterations: Any) -> int:
     if max_iterations is None:
         raise ValueError("while_loop needs max_iterations, which is the length of its outputs")

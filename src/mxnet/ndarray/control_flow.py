@@ -7,7 +7,7 @@ from glueball.runtime.array import Array
 from glueball.runtime.state import state
 from glueball.runtime.tape import Step, live_entry
 from mxnet._frontend.imperative import apply
-from mxnet._frontend.nesting import as_arguments, iteration_limit, leaves, refilled, step_results
+from mxnet._frontend.nesting import iteration_limit, leaves, refilled, step_results
 from mxnet.base import MXNetError, _as_list
 from mxnet.ndarray.ndarray import NDArray
 
@@ -128,8 +128,8 @@ def while_loop(
     if not current:
         raise ValueError(f"{name} needs at least one loop variable")
     steps: list[Any] = []
-    while len(steps) < limit and _holds(cond(*as_arguments(refilled(loop_vars, current)))):
-        outputs, following = step_results(func(*as_arguments(refilled(loop_vars, current))), NDArray, len(current))
+    while len(steps) < limit and _holds(cond(*_as_list(refilled(loop_vars, current)))):
+        outputs, following = step_results(func(*_as_list(refilled(loop_vars, current))), NDArray, len(current))
         current = leaves(following, NDArray, "loop_vars")
         steps.append(outputs)
     return _stacked(steps, limit), refilled(loop_vars, current)

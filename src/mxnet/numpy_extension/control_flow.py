@@ -6,7 +6,8 @@ from typing import Any
 from glueball.runtime.array import Spec
 from glueball.runtime.recorder import Recorder
 from glueball.runtime.state import state
-from mxnet._frontend.nesting import as_arguments, iteration_limit, leaves, refilled, step_results
+from mxnet._frontend.nesting import iteration_limit, leaves, refilled, step_results
+from mxnet.base import _as_list
 from mxnet.ndarray import NDArray
 from mxnet.ndarray import control_flow as on_arrays
 from mxnet.numpy._calls import is_symbolic, with_numpy_shapes
@@ -120,7 +121,7 @@ def cond(
     name: str = "cond",
 ) -> Any:
     """`then_func(*inputs)` if the one element of `pred(*inputs)` is not zero, and otherwise `else_func(*inputs)`."""
-    arguments = as_arguments(inputs)
+    arguments = _as_list(inputs)
     condition = pred(*arguments)
     if not (_builds_subgraphs() and isinstance(condition, NDArray)):
         choose = on_symbols.cond if isinstance(condition, Symbol) else on_arrays.cond

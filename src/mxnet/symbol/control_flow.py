@@ -6,9 +6,10 @@ from typing import Any
 from glueball.graph.node import Entry, Node, Subgraph, next_serial
 from glueball.graph.rewrites import cut
 from glueball.ops import OPERATORS
-from mxnet._frontend.nesting import as_arguments, iteration_limit, leaves, refilled, step_results
+from mxnet._frontend.nesting import iteration_limit, leaves, refilled, step_results
 from mxnet._frontend.symbolic import make_node
 from mxnet.attribute import AttrScope
+from mxnet.base import _as_list
 from mxnet.symbol.symbol import Symbol
 
 
@@ -137,12 +138,12 @@ def while_loop(
 
     test = _Body(f"{name}_cond")
     given, variables = test.stand_ins(loop_vars, "loop_vars")
-    test_graph, sources = test.close(_condition(cond(*as_arguments(given))))
+    test_graph, sources = test.close(_condition(cond(*_as_list(given))))
     test_locations = _locations(sources, inputs, variables)
 
     step = _Body(f"{name}_func")
     given, variables = step.stand_ins(loop_vars, "loop_vars")
-    outputs, following = step_results(_ungrouped(func(*as_arguments(given))), Symbol, len(initial))
+    outputs, following = step_results(_ungrouped(func(*_as_list(given))), Symbol, len(initial))
     stacked = _entries(outputs, "a loop's outputs")
     step_graph, sources = step.close([*stacked, *step.keeping(variables, _entries(following, "loop_vars"), stacked)])
     step_locations = _locations(sources, inputs, variables)
