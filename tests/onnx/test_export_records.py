@@ -18,10 +18,6 @@ from support.record_calls import assert_close, call, draw, each, is_numpy, to_ar
 SUPPORTED = set(mx.onnx.get_operator_support())
 
 
-def usual_dtype(record):
-    return "float32" if "float32" in record.dtypes else record.dtypes[0]
-
-
 def is_supported(record):
     """Random integers from a vast range do not export."""
     is_vast = record.name == "_random_randint" and record.attrs["high"] - record.attrs["low"] > 2**48
@@ -56,7 +52,7 @@ def assert_matches(record, model, session, values, dtype):
 
 @each(is_supported)
 def test_matches_at_two_batch_sizes(record):
-    values = draw(record, dtype := usual_dtype(record))
+    values = draw(record, dtype := record.usual_dtype)
     free = [index for index in record.batched if index < len(values) and values[index].ndim]
     free = [index for index in free if len(values[index]) == len(values[free[0]])]
     model = model_of(record, values, free)
@@ -87,4 +83,4 @@ def test_matches_with_fixed_shapes_in_every_dtype(record):
 @each(lambda record: not is_supported(record))
 def test_the_others_are_refused_by_name(record):
     with pytest.raises(mx.MXNetError, match=rf"{OPERATORS[record.name].name} \(node 'tested'\)|without outputs"):
-        model_of(record, draw(record, usual_dtype(record)))
+        model_of(record, draw(record, record.usual_dtype))

@@ -94,7 +94,7 @@ def test_inference_with_an_unknown_batch(record):
 
 @each()
 def test_compiled_equals_interpreted(record):
-    dtype = "float32" if "float32" in record.dtypes else record.dtypes[0]
+    dtype = record.usual_dtype
     results = []
     for choice in ("never", "always"):
         with forced_route(choice):
@@ -112,7 +112,7 @@ def test_compiled_equals_interpreted(record):
 
 def mangled_calls(record):
     """The record's inputs and attributes, each time with one thing changed, mostly for the worse."""
-    values = draw(record, "float32" if "float32" in record.dtypes else record.dtypes[0])
+    values = draw(record, record.usual_dtype)
     yield [], record.attrs
     yield [x.astype(bool) for x in values], record.attrs
     for index, x in enumerate(values[:3]):

@@ -56,6 +56,11 @@ class Record:
     # `check(outputs, inputs_before, inputs_after)`, for random and mutating operators.
     check: Callable | None = None
 
+    @property
+    def usual_dtype(self):
+        """For the tests that try only one."""
+        return "float32" if "float32" in self.dtypes else self.dtypes[0]
+
 
 RECORDS: list[Record] = []
 
