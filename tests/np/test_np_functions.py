@@ -162,3 +162,12 @@ def test_scalars_and_empty_arrays(text, shape):
 def test_errors_name_their_cause(text, error, message):
     with pytest.raises(error, match=message):
         eval(text, {"np": np, "mx": mx}, arrays())
+
+
+@pytest.mark.parametrize("interpolation", ["lower", "higher", "nearest", "midpoint"])
+@pytest.mark.parametrize("last", [3, 7, 100])
+def test_a_quantile_that_falls_on_an_element_is_that_element(interpolation, last):
+    values, ranks = np.arange(last + 1), list(range(last + 1))
+    assert np.quantile(values, onp.array(ranks) / last, interpolation=interpolation).tolist() == ranks
+    assert np.quantile(values, 1 / last, interpolation=interpolation).item() == 1
+    assert np.percentile(values, 100 * onp.array(ranks) / last, interpolation=interpolation).tolist() == ranks

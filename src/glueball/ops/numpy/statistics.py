@@ -81,6 +81,12 @@ def bincount(data: Tensor, weights: Tensor | None = None, *, minlength: int = 0,
     return p.scatter_add(weights, data, 0, context.free_extent())
 
 
+def _without_rounding_error(rank: Tensor) -> Tensor:
+    """A rank that only rounding keeps from a whole or a half would choose the wrong neighbour."""
+    exact = p.rint(2 * rank) / 2
+    return p.where(p.absolute(rank - exact) <= exact * 2.0**-50, exact, rank)
+
+
 @operator("_npi_percentile", optional={"q": lambda at: at.q_scalar is None}, precision="full")
 def percentile(
     a: Tensor,
@@ -106,7 +112,8 @@ def percentile(
     valid = guard(p.reduce_min((q >= 0) & (q <= 100)), "a percentile must lie between 0 and 100")
     rank = p.where(valid, flat(q), 0) / 100 * (count - 1)
     snap = {"lower": p.floor, "higher": p.ceil, "nearest": p.rint, "midpoint": lambda x: (p.floor(x) + p.ceil(x)) / 2}
-    rank = snap[interpolation](rank) if interpolation in snap else rank
+    if interpolation in snap:
+        rank = snap[interpolation](_without_rounding_error(rank))
     low, high = (p.take(ordered, side(rank), 0) for side in (p.floor, p.ceil))
     share = p.cast(p.expand_dims(rank - p.floor(rank), 1), low.dtype)
     result = p.where(p.equal(low, high) & (p.absolute(low) >= np.inf), low, low + (high - low) * share)
