@@ -171,3 +171,10 @@ def test_a_quantile_that_falls_on_an_element_is_that_element(interpolation, last
     assert np.quantile(values, onp.array(ranks) / last, interpolation=interpolation).tolist() == ranks
     assert np.quantile(values, 1 / last, interpolation=interpolation).item() == 1
     assert np.percentile(values, 100 * onp.array(ranks) / last, interpolation=interpolation).tolist() == ranks
+
+
+@pytest.mark.parametrize("dtype", ["bool", "uint8", "float16", "float64"])
+@pytest.mark.parametrize("own_shape", [(), (0,), (2, 2)])
+def test_empty_like_keeps_the_dtype_in_another_shape(dtype, own_shape):
+    made = np.empty_like(np.ones(own_shape, dtype), shape=(3,))
+    assert (made.shape, made.dtype) == ((3,), dtype)

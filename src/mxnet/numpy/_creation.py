@@ -82,7 +82,9 @@ def empty_like(
     require_default("empty_like", subok=(subok, False, True))
     if shape is None:
         return zeros_like(prototype, dtype, order)
-    return call("_npi_broadcast_to", call("_np_sum", zeros_like(prototype, dtype, order), dtype=dtype), shape=shape)
+    # A graph knows the dtype only from the prototype. A sum would turn booleans into integers.
+    zero = call("_np_max", zeros_like(prototype, dtype, order), initial=0)
+    return call("_npi_broadcast_to", zero, shape=shape)
 
 
 def copy(a: Operand, out: Any = None) -> Operand:
