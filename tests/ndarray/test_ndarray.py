@@ -200,3 +200,8 @@ def test_the_tape_as_a_graph():
 def test_full_broadcasts_an_array():
     filled = mx.nd.full((2, 2), mx.nd.array([1, 2]), dtype="int32")
     assert (filled.asnumpy().tolist(), filled.dtype, filled.writable) == ([[1, 2], [1, 2]], np.int32, True)
+
+
+def test_reshape_refuses_an_argument_after_the_shape():
+    with pytest.raises(TypeError, match="takes a shape and `reverse`"):
+        mx.nd.ones((2, 3)).reshape((0, -1), True)

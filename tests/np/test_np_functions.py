@@ -153,6 +153,7 @@ def test_scalars_and_empty_arrays(text, shape):
         ("np.einsum('ij->k', x)", ValueError, "result"),
         ("np.einsum('i', x)", ValueError, "each of its array's axes"),
         ("np.pad(x, 1, 'mean')", NotImplementedError, "mode"),
+        ("np.pad(x, 1, 'edge', constant_values=5)", ValueError, "constant_values"),
         ("np.bitwise_and(x, 1)", mx.MXNetError, "integers"),
         ("x + mx.sym.var('s').as_np_ndarray()", TypeError, "must be an array"),
         ("mx.npx.constraint_check(x > 0, 'not positive')", ValueError, "not positive"),

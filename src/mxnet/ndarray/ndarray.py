@@ -287,9 +287,10 @@ class NDArray(Array):
         reverse = kwargs.pop("reverse", False)
         if not shape and "shape" in kwargs:
             shape = (kwargs.pop("shape"),)
-        if kwargs or not shape:
+        is_packed = bool(shape) and isinstance(shape[0], (tuple, list, np.ndarray))
+        if kwargs or not shape or (is_packed and len(shape) > 1):
             raise TypeError(f"reshape takes a shape and `reverse`, but got {[*shape, *kwargs]}")
-        codes = tuple(shape[0] if isinstance(shape[0], (tuple, list, np.ndarray)) else shape)
+        codes = tuple(shape[0] if is_packed else shape)
         if state.recorder is not None:
             return apply("Reshape", type(self), self, shape=codes, reverse=reverse)
         order = -1 if reverse else 1

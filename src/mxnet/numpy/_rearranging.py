@@ -102,6 +102,8 @@ def pad(
     require_default("pad", reflect_type=(reflect_type, "even"), stat_length=(stat_length, None))
     if mode in ("empty", "linear_ramp", "mean", "median", "wrap") or not is_number(constant_values):
         raise NotImplementedError("pad takes one number, or the mode edge, reflect, symmetric, maximum or minimum")
+    if mode != "constant" and constant_values != 0:
+        raise ValueError(f"pad: constant_values goes with the mode 'constant', not with {mode!r}")
     return call("_npi_pad", x, pad_width=pad_width, mode=mode, constant_value=constant_values)
 
 
