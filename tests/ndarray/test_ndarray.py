@@ -205,3 +205,10 @@ def test_full_broadcasts_an_array():
 def test_reshape_refuses_an_argument_after_the_shape():
     with pytest.raises(TypeError, match="takes a shape and `reverse`"):
         mx.nd.ones((2, 3)).reshape((0, -1), True)
+
+
+@pytest.mark.parametrize("dtype", ["int32", "float64"])
+def test_full_fills_out_in_its_own_dtype(dtype):
+    out = mx.nd.zeros(2, dtype=dtype)
+    assert mx.nd.full((2,), 2**24 + 1, out=out) is out
+    assert out.asnumpy().tolist() == [2**24 + 1] * 2

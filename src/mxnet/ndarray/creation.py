@@ -78,6 +78,8 @@ def ones(shape: Any, ctx: Context | None = None, dtype: Any = None, **kwargs: An
 
 def full(shape: Any, val: Any, ctx: Context | None = None, dtype: Any = np.float32, out: Any = None) -> NDArray:
     """An array with `val` everywhere. That is a number, or an array that broadcasts to the shape."""
+    if out is not None and dtype is np.float32:  # the default gives way
+        dtype = out.dtype
     if not isinstance(val, (str, *numeric_types)):
         out = empty(_filled_shape(shape), ctx, dtype) if out is None else out
         out[...] = val
