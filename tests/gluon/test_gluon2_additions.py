@@ -195,3 +195,12 @@ def test_an_export_keeps_shapes_that_depend_on_values(tmp_path, first):
         graph_file, _ = net.export(tmp_path / "net")
         found = gluon.SymbolBlock.imports(graph_file, "data")(other)
     assert [one.tolist() for one in found] == [[7, 9, 11], [[3, 4], [5, -6]], [1, 2, 3]]
+
+
+@pytest.mark.parametrize("remove", [True, False])
+def test_an_export_to_memory_removes_casts_as_one_to_files_does(remove):
+    net = gluon.nn.HybridLambda(lambda F, x: F.amp_cast(x, dtype="float16") + 1)
+    net.hybridize()
+    net(nd.ones(2))
+    graph, _ = net.export(None, remove_amp_cast=remove)
+    assert graph.eval(data=nd.ones(2))[0].asnumpy().dtype == ("float32" if remove else "float16")

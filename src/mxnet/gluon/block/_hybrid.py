@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 from glueball.core.interrupts import interrupts_held
 from glueball.graph.casting import with_casts
 from glueball.graph.node import Entry, Node, variables
+from glueball.graph.rewrites import without_amp_casts
 from glueball.ops.mixed_precision import process
 from glueball.runtime.compiled_graph import CompiledGraph
 from glueball.runtime.state import state
@@ -288,7 +289,7 @@ class HybridBlock(Block):
         if process.policy and not remove_amp_cast:  # `amp.init` casts as a graph runs, so the graph has no casts yet
             graph = type(graph)(with_casts(graph._heads, process.policy, state.mode, {})[0])
         if path is None:
-            return graph, arrays
+            return type(graph)(without_amp_casts(graph._heads)) if remove_amp_cast else graph, arrays
         graph_file, arrays_file = f"{os.fspath(path)}-symbol.json", f"{os.fspath(path)}-{epoch:04d}.params"
         with interrupts_held():  # a new graph may not fit old parameters
             graph.save(graph_file, remove_amp_cast=remove_amp_cast)
