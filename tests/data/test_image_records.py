@@ -203,3 +203,12 @@ def test_detection_colours(name):
 
     assert (run(0)[0] != run(1)[0]).any()
     assert (run(0)[1] == run(1)[1]).all()
+
+
+@pytest.mark.parametrize(
+    ("options", "advice"), [({"rotate": -90}, "give 270"), ({"min_random_area": 0.1}, "without random_resized_crop")]
+)
+def test_an_augmentation_that_cannot_act_warns(options, advice):
+    with pytest.warns(UserWarning, match=advice):
+        iterator = iterate(**options)
+    np.testing.assert_array_equal(epochs(iterator)[0], epochs(iterate())[0])

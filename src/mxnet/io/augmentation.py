@@ -110,6 +110,15 @@ class Augmentation(Resizing):
             ranges = (self.min_random_area, self.max_random_area), self._aspects
             require(all(0 < low <= high for low, high in ranges), f"areas and aspects need positive ranges: {ranges}")
 
+    def idle_options(self) -> list[str]:
+        """What was asked for and cannot act, and why. MXNet passed over these, so programs have them."""
+        found = []
+        if self.rotate < -1:
+            found.append(f"rotate={self.rotate} has no effect, since it is negative; give {self.rotate % 360}")
+        if (self.min_random_area, self.max_random_area) != (1, 1) and not self.random_resized_crop:
+            found.append("min_random_area and max_random_area have no effect without random_resized_crop")
+        return found
+
     def apply(self, image: np.ndarray, draws: Random) -> np.ndarray:
         """The image at the height and width of `data_shape`."""
         image = self._warped(self._shortened(image, draws), draws)

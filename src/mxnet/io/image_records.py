@@ -189,6 +189,8 @@ class _RecordIter(MXDataIter):
         for name, value in vars(given).items():
             if name.startswith(tuple(unused)) and value != getattr(type(given), name):
                 warnings.warn(f"{type(self).__name__}: {name} has no effect on {given.dtype} images", stacklevel=3)
+        for note in given.idle_options() if isinstance(given, _ClassificationOptions) else ():
+            warnings.warn(f"{type(self).__name__}: {note}", stacklevel=3)
         if given.mean_img and given.dtype != np.uint8:
             if any(given.means):
                 warnings.warn(f"{type(self).__name__}: mean_img takes the place of mean_r, _g, _b and _a", stacklevel=3)
