@@ -21,6 +21,7 @@ def _is_native(function: Any) -> bool:
 
 
 _NATIVE = sorted(name for name, function in vars(np).items() if _is_native(function) and name in vars(onp))
+# Names that programs import from this module of MXNet's.
 _NUMPY_ARRAY_UFUNC_LIST = [name for name in _NATIVE if isinstance(vars(onp)[name], onp.ufunc)]
 _NUMPY_ARRAY_FUNCTION_LIST = [name for name in _NATIVE if hasattr(vars(onp)[name], "_implementation")]
 

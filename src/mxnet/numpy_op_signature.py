@@ -1,4 +1,4 @@
-"""Finding the `mx.np` or `mx.npx` function that stands for an operator."""
+"""Finding the `mx.np` or `mx.npx` function that stands for an operator. Only programs import it, by MXNet's name."""
 
 import importlib
 from collections.abc import Callable
