@@ -4,6 +4,7 @@ import dataclasses
 import io
 import json
 import os
+import re
 from html.parser import HTMLParser
 from pathlib import Path
 
@@ -160,6 +161,17 @@ def test_the_page_is_whole_and_keeps_names_as_text(ask):
     parser.feed(Path("plan.html").read_text())
     assert MARKUP.replace("\x1b", r"\x1b") in "".join(texts)
     assert not any(tag in ("img", "script", "link") or attrs.get("href", "#")[0] != "#" for tag, attrs in tags)
+
+
+def test_the_page_of_an_unrolled_network_stays_narrow_and_loses_no_edge(ask):
+    outputs, _ = mx.rnn.LSTMCell(4).unroll(40, mx.sym.var("data"), merge_outputs=True)
+    outputs.save("long-symbol.json")
+    steps = ask("explain long --shape 2,40,3 --html plan.html --repeat 1")["steps"]
+    rows = Path("plan.html").read_text().split('<div class="step ')[1:]
+    assert len(rows) == len(steps) and int(re.search(r'"lanes" style="width:(\d+)px', rows[0])[1]) < 200
+    named = [len(re.findall(r'<a href="#step\d+">\d+</a>', row)) for row in rows]
+    assert [row.count("<path") + far for row, far in zip(rows, named)] == [len(step["after"]) for step in steps]
+    assert 0 < sum(named) <= 40  # only the lines to the final join are too long
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 import collections
 import html
+import itertools
 import os
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -9,8 +10,9 @@ from typing import Any
 from glueball.cli.reporting import counted, printable, shape_text
 
 _LANE = 14  # pixels between two lines of the graph
+_MOST_LANES = 12  # more would leave no room for the boxes
 _JOIN = 22  # pixels from the top of a row to its dot
-_SLOWEST_LISTED = 5
+_SLOWEST_LISTED, _NAMES_LISTED = 5, 4
 _KINDS = {
     "fused": "generated kernel",
     "library": "matrix product, convolution or pooling",
@@ -25,14 +27,14 @@ a { color: inherit } small, summary, .number { opacity: .7; font-size: 12px } su
 .shares { display: flex; height: 14px; gap: 2px } .shares i, .bar, .key { background: var(--kind) }
 .key { display: inline-block; width: 10px; height: 10px; margin-right: 5px } .legend span { margin-right: 1.5em }
 .step { display: flex; gap: 10px } .step:target, .step:hover { background: #8882 }
-.lanes { position: relative; flex: none } svg { position: absolute; height: 100%; width: 100% }
+.lanes { position: relative; flex: none } svg { position: absolute; height: calc(100% + 1px); width: 100% }
 path, line { fill: none; stroke: #888; stroke-width: 1.5 } circle { fill: var(--kind) }
 .number { width: 2.4em; flex: none; text-align: right; padding-top: 13px }
 .group { flex: 1; min-width: 0; margin: 4px 0; padding: 3px 8px; border: 1px solid var(--faint);
   border-left: 4px solid var(--kind); border-radius: 5px; overflow-wrap: anywhere }
 .node { display: inline-block; margin: 2px 4px 2px 0; padding: 1px 7px; border-radius: 4px; background: #8882 }
 .time { width: 17%; flex: none; padding-top: 8px; font-variant-numeric: tabular-nums }
-.bar { height: 6px; min-width: 1px } ul { margin: 2px 0; font-size: 12px }
+.far { display: block } .bar { height: 6px; min-width: 1px } ul { margin: 2px 0; font-size: 12px }
 """
 
 
@@ -41,13 +43,31 @@ def _text(value: object) -> str:
     return html.escape(printable(value))
 
 
-def _drawings(steps: Sequence[dict[str, Any]]) -> tuple[list[str], int]:
+def _drawn_sources(steps: Sequence[dict[str, Any]]) -> list[list[int]]:
+    """For each step, those that a line comes from. Where too many lines run side by side, the longest are left out."""
+    reach = len(steps)
+    while True:
+        near = [[x["step"] for x in step["after"] if index - x["step"] <= reach] for index, step in enumerate(steps)]
+        changes = [0] * len(steps)
+        for source, reader in _last_readers(near).items():
+            changes[source] += 1
+            changes[reader] -= 1
+        if max(itertools.accumulate(changes)) < _MOST_LANES:
+            return near
+        reach //= 2
+
+
+def _last_readers(sources: Sequence[Sequence[int]]) -> dict[int, int]:
+    return {source: index for index, own in enumerate(sources) for source in own}
+
+
+def _drawings(drawn: Sequence[Sequence[int]]) -> tuple[list[str], int]:
     """Each row's part of the graph, and the width. A result keeps its lane until its last reader."""
-    last_reader = {source["step"]: index for index, step in enumerate(steps) for source in step["after"]}
+    last_reader = _last_readers(drawn)
     lanes: dict[int, int] = {}
     drawings, width = [], 0
-    for index, step in enumerate(steps):
-        sources = [lanes[source["step"]] for source in step["after"] if source["step"] in lanes]
+    for index, read in enumerate(drawn):
+        sources = [lanes[source] for source in read if source in lanes]
         lanes = {owner: x for owner, x in lanes.items() if last_reader.get(owner, 0) > index}
         own = min(set(range(_LANE // 2, _LANE * (len(lanes) + 1), _LANE)) - set(lanes.values()))
         marks = [f'<line x1="{x}" x2="{x}" y1="0" y2="100%"/>' for x in lanes.values()]
@@ -59,17 +79,20 @@ def _drawings(steps: Sequence[dict[str, Any]]) -> tuple[list[str], int]:
 
 
 def _rows(steps: Sequence[dict[str, Any]], total: float) -> Iterator[str]:
-    (drawings, width), longest = _drawings(steps), max(step["milliseconds"] for step in steps) or 1
+    drawn = _drawn_sources(steps)
+    (drawings, width), longest = _drawings(drawn), max(step["milliseconds"] for step in steps) or 1
     for index, (step, drawing) in enumerate(zip(steps, drawings)):
         nodes = (f'<span class="node"><b>{_text(x["operator"])}</b> {_text(x["name"])}</span>' for x in step["nodes"])
         reasons = "".join(
             f'<li><a href="#step{x["step"]}">step {x["step"]}</a>: {_text(x["not_fused"])}</li>' for x in step["after"]
         )
+        far = [f'<a href="#step{x["step"]}">{x["step"]}</a>' for x in step["after"] if x["step"] not in drawn[index]]
         time = step["milliseconds"]
         yield (
             f'<div class="step {step["kind"]}" id="step{index}"><span class="number">{index}</span>'
             f'<div class="lanes" style="width:{width}px"><svg aria-hidden="true">{drawing}</svg></div>'
             f'<div class="group">{"".join(nodes) or "a copy "}<small>{shape_text(step["shape"])}</small>'
+            + f'<small class="far">also reads step{"s" * (len(far) > 1)} {", ".join(far)}</small>' * bool(far)
             + (
                 f"<details><summary>why it is not fused with its inputs</summary><ul>{reasons}</ul></details>"
                 * bool(reasons)
@@ -77,6 +100,11 @@ def _rows(steps: Sequence[dict[str, Any]], total: float) -> Iterator[str]:
             + f'</div><div class="time">{time:.3f} ms <small>{time / total:.1%}</small>'
             f'<div class="bar" style="width:{time / longest:.1%}"></div></div></div>'
         )
+
+
+def _names(step: dict[str, Any]) -> str:
+    names = [node["name"] for node in step["nodes"]] or ["a copy"]
+    return ", ".join(names[:_NAMES_LISTED]) + f" and {len(names) - _NAMES_LISTED} more" * (len(names) > _NAMES_LISTED)
 
 
 def summary(facts: dict[str, Any]) -> str:
@@ -91,20 +119,20 @@ def render(facts: dict[str, Any]) -> str:
         times[step["kind"]] += step["milliseconds"]
     shares = "".join(f'<i class="{kind}" style="width:{time / total:.1%}"></i>' for kind, time in times.items())
     legend = (f'<span class="{x}"><i class="key"></i>{_KINDS[x]} {times[x] / total:.0%}</span>' for x in times)
-    inputs = ", ".join(_text(f"{x['name']} {shape_text(x['shape'])} {x['dtype']}") for x in facts["inputs"])
+    inputs = ", ".join(_text(f"{x['name']} ({shape_text(x['shape'])}, {x['dtype']})") for x in facts["inputs"])
     slowest = (
-        f'<li><a href="#step{index}">step {index}</a>, {step["milliseconds"]:.3f} ms: '
-        f"{_text(', '.join(node['name'] for node in step['nodes'][:4]) or 'a copy')}</li>"
+        f'<li><a href="#step{index}">step {index}</a>, {step["milliseconds"]:.3f} ms: {_text(_names(step))}</li>'
         for index, step in sorted(enumerate(steps), key=lambda pair: -pair[1]["milliseconds"])[:_SLOWEST_LISTED]
     )
     return "\n".join([
         '<!doctype html><html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">',
         """<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">""",
         f"<title>{title}</title><style>{_STYLE}</style><h1>{title}</h1>",
-        f"<p>{summary(facts)}, for {inputs}.</p>",
+        f"<p>{summary(facts)}, for {inputs or 'no input'}.</p>",
         f'<div class="shares">{shares}</div><p class="legend">{"".join(legend)}</p>',
         f"<h2>Slowest steps</h2><ol>{''.join(slowest)}</ol>",
-        "<h2>Steps</h2><p>A box holds the operators fused into one step. Lines lead to the steps that read it.</p>",
+        "<h2>Steps</h2><p>A box holds the operators fused into one step, and the shape that it computes. Lines lead to "
+        "the steps that read it. An operator that takes several steps is in each of them.</p>",
         *_rows(steps, total),
         "</html>",
     ])  # fmt: skip
