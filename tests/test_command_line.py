@@ -174,6 +174,14 @@ def test_the_page_of_an_unrolled_network_stays_narrow_and_loses_no_edge(ask):
     assert 0 < sum(named) <= 40  # only the lines to the final join are too long
 
 
+def test_data_with_a_learning_rate_is_still_an_input(ask):
+    with mx.AttrScope(__lr_mult__="0.2"):
+        data = mx.sym.var("data")
+    (data * mx.gluon.Parameter("scale", shape=(1, 3)).var()).save("scoped-symbol.json")
+    assert [x["name"] for x in ask("inspect scoped")["inputs"]] == ["data"]
+    assert ask("explain scoped --shape 1,3")["inputs"][0]["shape"] == [1, 3]
+
+
 @pytest.mark.parametrize(
     ("line", "cause"),
     [

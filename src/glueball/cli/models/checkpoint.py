@@ -24,6 +24,8 @@ from mxnet.symbol.inference import listed
 # What `convert` keeps in a safetensors file's metadata, so that the checkpoint can be made again.
 GRAPH_KEY, STATES_KEY = "mxnet_symbol", "mxnet_auxiliary_states"
 _GRAPH_SUFFIX = "-symbol.json"
+# All of Gluon's parameters have both. The first alone may come from an AttrScope, which marks the data too.
+_PARAMETER_MARKS = {"__lr_mult__", "__dtype__"}
 _NUMBERED = re.compile(r"(.*)-(\d{4,})\.params", re.DOTALL)
 
 
@@ -55,9 +57,9 @@ class Checkpoint:
 
     @cached_property
     def missing_weights(self) -> list[str]:
-        """The variables without an array that look like weights. Gluon gives all its parameters a `__lr_mult__`."""
+        """The variables without an array that look like weights."""
         likely = likely_weights(post_order(self.heads))
-        weights = (node.name for node in self.variables if node in likely or "__lr_mult__" in node.attrs)
+        weights = (node.name for node in self.variables if node in likely or node.attrs.keys() >= _PARAMETER_MARKS)
         others = {*self.arrays, *self.declared_shapes, *self.fed, *self.labels}
         return list(dict.fromkeys(name for name in weights if name not in others))
 
