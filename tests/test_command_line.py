@@ -182,6 +182,29 @@ def test_data_with_a_learning_rate_is_still_an_input(ask):
     assert ask("explain scoped --shape 1,3")["inputs"][0]["shape"] == [1, 3]
 
 
+def test_random_outputs_are_compared_by_shape_and_the_others_by_value(ask, monkeypatch):
+    mean = mx.sym.FullyConnected(mx.sym.var("data"), num_hidden=3, no_bias=True, name="mean")
+    drawn = mx.sym.elemwise_add(mean, mx.sym.random.normal_like(mean), name="drawn")
+    mx.model.save_checkpoint("noisy", 0, mx.sym.Group([mean, drawn]), {"mean_weight": mx.nd.ones((3, 2))}, {})
+    for line in "noisy a.onnx --shape 2,2 --free-batch", "a.onnx b.params", "noisy c.safetensors --shape 2,2":
+        [note] = ask(f"convert {line}")["notes"]
+        assert "only their shapes" in note and "," not in note.split(":")[1]
+
+    def careless(model, path, *others):
+        arrays = {"mean_weight": np.zeros((3, 2), "float32")}
+        conversions._write_onnx(dataclasses.replace(model, arrays=arrays), path, *others)
+
+    monkeypatch.setitem(conversions.WRITERS, ".onnx", careless)
+    assert not ask("convert noisy d.onnx --shape 2,2", status=3)["verified"]
+
+
+def test_a_graph_converts_without_the_back_end_that_partitioned_it(ask):
+    symbol = mx.sym.exp(mx.sym.var("data")).optimize_for("onnxruntime", shape_dict={"data": (2, 3)})
+    Path("part-symbol.json").write_text(symbol.tojson().replace("onnxruntime", "elsewhere"))
+    assert "no backend 'elsewhere'" in ask("explain part --shape 2,3", status=1)["error"]
+    assert ask("convert part a.onnx --shape 2,3")["verified"]
+
+
 @pytest.mark.parametrize(
     ("line", "cause"),
     [

@@ -18,12 +18,15 @@ from glueball.core.errors import MXNetError, require
 from glueball.formats import params, safetensors_files, symbol_json
 from glueball.formats.files import replacing
 from glueball.formats.onnx.library import load_onnx_runtime
+from glueball.graph.embedding import unpacked
 from glueball.graph.node import post_order
 from mxnet.onnx.mx2onnx import FixedAxisWarning
+from mxnet.symbol.inference import listed
 
 Values = Mapping[str, np.ndarray]
 Check = dict[str, Any]
 _TOLERANCE, _HALF_TOLERANCE = 1e-4, 1e-2
+_DRAWS = 8  # a random choice among few values may come out the same several times
 
 
 def _write_onnx(model: Checkpoint, path: str, values: Values, free_batch: bool) -> None:
@@ -100,7 +103,29 @@ def _varies(output: np.ndarray) -> bool:
     return bool(finite.size) and (output.size == 1 or finite.min() < finite.max())
 
 
-def _same_outputs(what: str, got: Sequence[np.ndarray], want: Sequence[np.ndarray], tolerance: float | None) -> Check:
+def _runner(model: Checkpoint, values: Values) -> feeding.Runner:
+    """Subgraphs run as their own operators, which are what is converted: their back end may be unknown here."""
+    return feeding.Runner(dataclasses.replace(model, heads=unpacked(model.symbol._heads)), values)
+
+
+def _random_outputs(runner: feeding.Runner) -> list[int]:
+    """The positions of the outputs that change from run to run."""
+    first = runner()
+    changed = (
+        at for _ in range(_DRAWS) for at, x in enumerate(runner()) if not np.array_equal(x, first[at], equal_nan=True)
+    )
+    return sorted(set(changed))
+
+
+def _same_outputs(
+    what: str,
+    got: Sequence[np.ndarray],
+    want: Sequence[np.ndarray],
+    tolerance: float | None,
+    random: Sequence[int] = (),
+) -> Check:
+    """Of the `random` outputs, only the shapes can agree."""
+    got = [want[at] if at in random and x.shape == want[at].shape else x for at, x in enumerate(got)]
     if tolerance is None:
         tolerance = _HALF_TOLERANCE if any(x.dtype == np.float16 for x in want) else _TOLERANCE
     error = max(map(_error, got, want)) if len(got) == len(want) else math.inf
@@ -142,13 +167,18 @@ def convert(source: Checkpoint, path: str, suffix: str, arguments: argparse.Name
     if arguments.free_batch:
         batches.append({name: np.concatenate([x, x[:1], x[::-1]]) if x.ndim else x for name, x in values.items()})
     for batch in batches:
-        want = _in_onnx_runtime(source.files[0], batch) if from_onnx else feeding.Runner(source, batch)()
-        got = feeding.Runner(result, batch)() if result else _in_onnx_runtime(path, batch)[: len(want)]
-        shapes = ", ".join(f"{name} {x.shape}" for name, x in batch.items())
+        want = _in_onnx_runtime(source.files[0], batch) if from_onnx else _runner(source, batch)()
+        got = _runner(result, batch)() if result else _in_onnx_runtime(path, batch)[: len(want)]
+        shapes = ", ".join(f"{name} {x.shape}" for name, x in batch.items()) or "no input"
         peer = " against ONNX Runtime" if from_onnx else " in ONNX Runtime" if to_onnx else ""
-        checks.append(_same_outputs(f"the outputs{peer}, for {shapes}", got, want, arguments.tolerance))
+        check = _same_outputs(f"the outputs{peer}, for {shapes}", got, want, arguments.tolerance)
+        if not check["passed"] and (random := _random_outputs(_runner(source, batch))):
+            check = _same_outputs(check["what"], got, want, arguments.tolerance, random)
+            names = listed(source.symbol.list_outputs()[at] for at in random)
+            notes.append(f"these outputs are random, so only their shapes are compared: {names}")
+        checks.append(check)
         if batch is values and not any(map(_varies, want)):
             notes.append(
                 "the outputs hardly vary for these inputs, so the comparison shows little; give a real --input"
             )
-    return notes, checks
+    return list(dict.fromkeys(notes)), checks
