@@ -205,6 +205,12 @@ def test_a_graph_converts_without_the_back_end_that_partitioned_it(ask):
     assert ask("convert part a.onnx --shape 2,3")["verified"]
 
 
+def test_an_output_that_depends_on_state_is_not_excused_as_random(ask, monkeypatch):
+    mx.sym.sgd_mom_update(*map(mx.sym.var, "wgm"), lr=0.1, momentum=0.9).save("step-symbol.json")
+    monkeypatch.setattr(conversions, "_in_onnx_runtime", lambda *_: [np.zeros(2, "float32")])
+    assert not ask("convert step a.onnx --shape w=2 --shape g=2 --shape m=2", status=3)["notes"]
+
+
 @pytest.mark.parametrize(
     ("line", "cause"),
     [

@@ -26,7 +26,7 @@ from mxnet.symbol.inference import listed
 Values = Mapping[str, np.ndarray]
 Check = dict[str, Any]
 _TOLERANCE, _HALF_TOLERANCE = 1e-4, 1e-2
-_DRAWS = 8  # a random choice among few values may come out the same several times
+_DRAWS = 5  # a random choice among few values may come out the same several times
 
 
 def _write_onnx(model: Checkpoint, path: str, values: Values, free_batch: bool) -> None:
@@ -108,13 +108,11 @@ def _runner(model: Checkpoint, values: Values) -> feeding.Runner:
     return feeding.Runner(dataclasses.replace(model, heads=unpacked(model.symbol._heads)), values)
 
 
-def _random_outputs(runner: feeding.Runner) -> list[int]:
-    """The positions of the outputs that change from run to run."""
-    first = runner()
-    changed = (
-        at for _ in range(_DRAWS) for at, x in enumerate(runner()) if not np.array_equal(x, first[at], equal_nan=True)
-    )
-    return sorted(set(changed))
+def _random_outputs(model: Checkpoint, values: Values) -> list[int]:
+    """The positions of the outputs that change between runs. Each starts afresh, since an input may be updated."""
+    runs = [_runner(model, values)() for _ in range(_DRAWS)]
+    outputs = enumerate(zip(*runs))
+    return [at for at, (first, *later) in outputs if not all(np.array_equal(x, first, equal_nan=True) for x in later)]
 
 
 def _same_outputs(
@@ -172,7 +170,7 @@ def convert(source: Checkpoint, path: str, suffix: str, arguments: argparse.Name
         shapes = ", ".join(f"{name} {x.shape}" for name, x in batch.items()) or "no input"
         peer = " against ONNX Runtime" if from_onnx else " in ONNX Runtime" if to_onnx else ""
         check = _same_outputs(f"the outputs{peer}, for {shapes}", got, want, arguments.tolerance)
-        if not check["passed"] and (random := _random_outputs(_runner(source, batch))):
+        if not check["passed"] and (random := _random_outputs(source, batch)):
             check = _same_outputs(check["what"], got, want, arguments.tolerance, random)
             names = listed(source.symbol.list_outputs()[at] for at in random)
             notes.append(f"these outputs are random, so only their shapes are compared: {names}")
