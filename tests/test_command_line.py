@@ -211,10 +211,35 @@ def test_an_output_that_depends_on_state_is_not_excused_as_random(ask, monkeypat
     assert not ask("convert step a.onnx --shape w=2 --shape g=2 --shape m=2", status=3)["notes"]
 
 
+def test_arguments_that_do_not_parse_and_the_version(capsys):
+    for line, status in ("inspect net --json --shape wide", 2), ("--version", 0):
+        with pytest.raises(SystemExit) as ended:
+            main(line.split())
+        assert ended.value.code == status
+    error, version = capsys.readouterr().out.splitlines()
+    assert "'wide' is not a shape" in json.loads(error)["error"] and version.startswith("glueball ")
+
+
+def test_the_advice_on_shapes_fits_the_inputs(ask):
+    (mx.sym.var("ids", shape=(0, 0)) + mx.sym.var("mask", shape=(4, 0))).save("text-symbol.json")
+    assert ask("explain text", status=1)["error"].endswith("--shape ids=N,N --shape mask=4,N")
+
+
+def test_a_folder_that_cannot_be_written_is_named_by_the_target(ask, monkeypatch):
+    def refuse(*_):
+        raise PermissionError(13, "Permission denied")
+
+    monkeypatch.setattr("os.mkdir", refuse)
+    assert ask("convert net a.params", status=1)["error"] == "a.params: cannot be written: Permission denied"
+
+
 @pytest.mark.parametrize(
     ("line", "cause"),
     [
         ("inspect nothing", "no such file"),
+        ("inspect .", "a model in it, such as ./custom, ./net"),
+        ("inspect custom", "copy custom-0000.params away"),
+        ("predict net --input scalar.npy --input scalar.npy", "one has no axis"),
         ("inspect junk", "junk"),
         ("inspect junk.rec", "junk.rec"),
         ("inspect net --epoch 2", "its epochs are: 7"),
@@ -242,6 +267,9 @@ def test_errors_name_their_cause_and_leave_no_file(ask, line, cause):
         Path(f"junk{suffix}").write_text("neither this nor that")
     cv2.imwrite("large.png", np.zeros((9, 12, 3), "uint8"))
     safetensors.numpy.save_file({"x": np.ones(1)}, "junk.safetensors", {"mxnet_auxiliary_states": "{"})
+    np.save("scalar.npy", 1.0)
+    mx.nd.save("custom-0000.params", {"arg:x": mx.nd.ones(1)})
+    Path("custom-symbol.json").write_text(mx.sym.exp(mx.sym.var("x")).tojson().replace('"exp"', '"Unheard"'))
     before = sorted(os.listdir())
     assert cause in ask(line, status=1)["error"]
     assert sorted(os.listdir()) == before

@@ -6,6 +6,7 @@ import json
 import os
 import sys
 from collections.abc import Sequence
+from typing import NoReturn
 
 from glueball.cli import doctor, im2rec, opperf, run
 from glueball.cli.models import convert, explain, inspect, predict
@@ -22,18 +23,44 @@ _COMMANDS = {
     "im2rec": im2rec,
     "opperf": opperf,
 }
+_UNPARSED = 2  # as argparse has it
 _INTERRUPTED = 130  # as shells report Ctrl-C
+
+
+class _UsageError(SystemExit):
+    def __init__(self, message: str) -> None:
+        super().__init__(_UNPARSED)
+        self.message = message
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.print_usage(sys.stderr)
+        print(f"{self.prog}: error: {printable(message)}", file=sys.stderr)
+        raise _UsageError(message)
+
+
+def _parsed(argv: Sequence[str]) -> argparse.Namespace:
+    parser = _Parser(prog="glueball", description="Tools for MXNet's programs and files.")
+    parser.add_argument(
+        "--version", action="version", version=f"glueball {doctor.version_of('glueball') or '(not installed)'}"
+    )
+    subparsers = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, module in _COMMANDS.items():
+        module.add_arguments(subparsers.add_parser(name, help=module.__doc__, description=module.__doc__))
+    try:
+        return parser.parse_args(argv)
+    except _UsageError as error:
+        if "--json" in argv:
+            print(json.dumps({"error": error.message}))
+        raise
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command line, and return its exit status."""
     if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
         sys.stdout.reconfigure(errors="backslashreplace")  # a pipe's encoding may lack the letters of a name
-    parser = argparse.ArgumentParser(prog="glueball", description="Tools for MXNet's programs and files.")
-    subparsers = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    for name, module in _COMMANDS.items():
-        module.add_arguments(subparsers.add_parser(name, help=module.__doc__, description=module.__doc__))
-    arguments = parser.parse_args(argv)
+    arguments = _parsed(sys.argv[1:] if argv is None else argv)
     try:
         return _COMMANDS[arguments.command].run(arguments)
     except BrokenPipeError:  # the reader, such as `head`, has had enough; Python would flush once more at exit

@@ -24,7 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     reporting.add_json(parser, "The status is 1 if there is a problem. A missing GPU or extra is none.")
 
 
-def _version(name: str) -> str | None:
+def version_of(name: str) -> str | None:
     try:
         return importlib.metadata.version(name)
     except importlib.metadata.PackageNotFoundError:
@@ -32,7 +32,7 @@ def _version(name: str) -> str | None:
 
 
 def _versions() -> Finding:
-    found = ", ".join(f"{name} {_version(name) or '(not installed)'}" for name in ("glueball", "numpy", "llvmlite"))
+    found = ", ".join(f"{name} {version_of(name) or '(not installed)'}" for name in ("glueball", "numpy", "llvmlite"))
     return "ok", f"{found}, Python {platform.python_version()} on {platform.system()} {platform.machine()}"
 
 
@@ -91,7 +91,7 @@ def _cache() -> Finding:
 
 
 def _extra(package: str) -> Callable[[], Finding]:
-    version = _version(package)
+    version = version_of(package)
     return lambda: ("ok", version) if version else ("absent", f"pip install 'glueball[{_EXTRAS[package]}]' adds it")
 
 

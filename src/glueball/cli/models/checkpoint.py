@@ -128,6 +128,11 @@ def _params_file(graph_file: str, epoch: int | None) -> str | None:
     return epochs[max(epochs) if epoch is None else epoch]
 
 
+def _models_in(folder: str) -> str:
+    graphs = glob.glob(os.path.join(glob.escape(folder), f"*{_GRAPH_SUFFIX}"))
+    return f", such as {listed(sorted(map(_prefix, graphs)), 3)}" if graphs else ""
+
+
 def _from_onnx(path: str) -> Checkpoint:
     imported = building.from_file(path)
     shapes = {node.name: imported.types[node.name].shape for node in imported.inputs}
@@ -148,10 +153,15 @@ def load(path: str, epoch: int | None = None, fed: Collection[str] = ()) -> Chec
         graph_file = path if path.endswith(".json") else path + _GRAPH_SUFFIX
         params_file = _params_file(graph_file, epoch)
         is_there = params_file or os.path.isfile(graph_file)
+        require(is_there or not os.path.isdir(path), f"{path} is a folder; name a model in it{_models_in(path)}")
         require(is_there, f"{path}: there is no such file, and no checkpoint with this prefix")
     if os.path.isfile(graph_file):
-        with reading(graph_file) as file:
-            checkpoint.read_graph(file.read(), graph_file)
+        try:
+            with reading(graph_file) as file:
+                checkpoint.read_graph(file.read(), graph_file)
+        except MXNetError as error:  # such as a Custom operator, which only its own program registers
+            advice = f"\nTo inspect or convert the arrays alone, copy {params_file} away from the graph"
+            raise MXNetError(f"{error}{advice * bool(params_file)}") from None
         checkpoint.files.append(graph_file)
     if params_file:
         checkpoint.read_arrays(params_file)

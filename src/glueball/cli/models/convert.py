@@ -9,7 +9,7 @@ from typing import Any
 
 from glueball.cli import reporting
 from glueball.cli.models import options
-from glueball.core.errors import require
+from glueball.core.errors import MXNetError, require
 
 DIFFERS = 3  # the exit status of a conversion that fails its verification
 _EXAMPLES = """examples:
@@ -50,6 +50,13 @@ def _require_replaceable(path: str, draft: str, sources: Sequence[str], target_n
         require(not others, f"{path} is another graph, that of {others}; choose another prefix")
 
 
+def _staging_for(target: str) -> tempfile.TemporaryDirectory[str]:
+    try:
+        return tempfile.TemporaryDirectory(".partial", ".", os.path.dirname(target) or ".")
+    except OSError as error:
+        raise MXNetError(f"{target}: cannot be written: {error.strerror or error}") from None
+
+
 def run(arguments: argparse.Namespace) -> int:
     from glueball.cli.models import checkpoint, conversions
 
@@ -60,7 +67,7 @@ def run(arguments: argparse.Namespace) -> int:
     require(suffix == ".onnx" or not arguments.free_batch, "--free-batch applies to an .onnx target")
     require(arguments.tolerance is None or arguments.tolerance >= 0, "--tolerance must be a number of 0 or more")
     source = checkpoint.load(arguments.model, arguments.epoch, options.named_inputs(arguments))
-    with tempfile.TemporaryDirectory(".partial", ".", folder or ".") as staging:
+    with _staging_for(arguments.target) as staging:
         draft = os.path.join(staging, name)
         notes, checks = conversions.convert(source, draft, suffix, arguments)
         is_verified = all(check["passed"] for check in checks)

@@ -26,6 +26,7 @@ from mxnet.symbol.inference import listed
 def _by_input(checkpoint: Checkpoint, pairs: Iterable[tuple[str, Any]], flag: str) -> dict[str, list[Any]]:
     names, found = checkpoint.inputs, dict[str, list[Any]]()
     for name, value in pairs:
+        require(names, f"{flag} describes an input, and the model has none; one that looks like a weight needs NAME=")
         require(name or len(names) == 1, f"{flag} needs NAME=, since the model's inputs are {listed(names)}")
         require(not name or name in names, f"the model has no input {name!r}; its inputs are {listed(names)}")
         found.setdefault(name or names[0], []).append(value)
@@ -107,6 +108,16 @@ def sample(shape: Sequence[int], dtype: DType, generator: np.random.Generator) -
     return np.asarray(generator.random(shape) if is_float(dtype) else generator.integers(0, 2, shape)).astype(dtype)
 
 
+def _require_shapes(shapes: Mapping[str, Any]) -> None:
+    """The advice has as many axes as the input, and the sizes that the model declares."""
+    flags = [
+        f"--shape {name}={'1,3,224,224' if shape is None else ','.join(str(extent or 'N') for extent in shape)}"
+        for name, shape in shapes.items()
+        if shape is None or None in shape[1:]
+    ]
+    require(not flags, f"the model does not tell the shape of each input; give it, as in {' '.join(flags)}")
+
+
 def inputs(checkpoint: Checkpoint, arguments: argparse.Namespace, makes_up: bool) -> dict[str, np.ndarray]:
     """A value for each input. With `makes_up`, those without a file are random, and a free batch is 1."""
     files, values = _by_input(checkpoint, arguments.input, "--input"), {}
@@ -116,16 +127,17 @@ def inputs(checkpoint: Checkpoint, arguments: argparse.Namespace, makes_up: bool
     stated, generator = _by_input(checkpoint, arguments.shape, "--shape"), np.random.default_rng(0)
     missing = [name for name in checkpoint.inputs if name not in files]
     require(makes_up or not missing, f"give --input NAME=FILE for {listed(missing)}")
-    for name, (shape, dtype) in described(checkpoint, arguments).items():
+    types = described(checkpoint, arguments)
+    _require_shapes({name: types[name][0] for name in missing})
+    for name, (shape, dtype) in types.items():
         if name in missing:
-            is_known = shape is not None and None not in shape[1:]
-            require(is_known, f"the shape of {name!r} is unknown; give it, as in --shape {name}=1,3,224,224")
             values[name] = sample([1 if extent is None else extent for extent in shape], dtype, generator)
             continue
         is_gray = _takes_gray(checkpoint)
         parts = [_array(x) if _is_array_file(x) else _image(x, shape, is_gray, arguments) for x in files[name]]
         sizes = sorted({part.shape[1:] for part in parts})
         require(len(sizes) == 1, f"the files for {name!r} make no batch: their shapes end in {sizes}; give --shape")
+        require(len(parts) == 1 or all(x.ndim for x in parts), f"the files for {name!r} make no batch: one has no axis")
         value = np.concatenate(parts) if parts[1:] else parts[0]
         agrees = name not in stated or value.shape == shape or (has_images and shape[0] == 1 == len(parts[0]))
         require(agrees, f"--shape gives {name!r} the shape {shape}, but its files make {value.shape}")

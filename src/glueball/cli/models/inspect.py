@@ -97,15 +97,14 @@ def _model_lines(facts: dict[str, Any]) -> Iterator[str]:
         yield from [*table([("layer", "operator", "output", "parameters"), *rows]), ""]
         yield from (f"input   {x['name']}  {shape_text(x['shape'])} {x['dtype']}" for x in facts["inputs"])
         yield from (f"output  {x['name']}  {shape_text(x['shape'])}" for x in facts["outputs"])
-        if any(x["shape"] is None for x in facts["inputs"]):
+        if any(x["shape"] is None or None in x["shape"] for x in facts["inputs"]):
             yield "Give --shape NAME=SHAPE to see the shapes that are marked ?."
     else:
         rows = [(x["name"], shape_text(x["shape"]), x["dtype"], size_text(x["bytes"])) for x in facts["arrays"]]
         yield from [*table([("array", "shape", "dtype", "size"), *rows]), ""]
     dtypes = collections.Counter(x["dtype"] for x in facts["arrays"])
-    stored = (
-        f"{size_text(facts['bytes'])} in " + " and ".join(f"{n} {dtype}" for dtype, n in dtypes.items()) + " arrays"
-    )
+    kinds = " and ".join(counted(number, f"{dtype} array") for dtype, number in dtypes.items())
+    stored = f"{size_text(facts['bytes'])} in {kinds}"
     yield f"{_number(facts['parameters'])} parameters; {stored if dtypes else 'no file of weights'}"
 
 
