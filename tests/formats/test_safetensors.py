@@ -6,6 +6,7 @@ import safetensors.numpy
 
 import mxnet as mx
 from glueball.core.dtypes import BY_CODE
+from support.manual.pages import ROOT, blocks_of
 
 
 def test_every_dtype_both_ways(tmp_path):
@@ -42,3 +43,23 @@ def test_what_it_cannot_hold_leaves_the_earlier_file(tmp_path):
     assert list(mx.nd.load(path)) == ["x"]
     with pytest.raises(mx.MXNetError, match="damaged or cut short"):
         mx.nd.load_frombuffer(path.read_bytes()[:-1])
+
+
+@pytest.mark.parametrize(
+    ("make", "endings"),
+    [
+        (lambda rnn: rnn.GRUCell(3, input_size=2), [""]),
+        (lambda rnn: rnn.GRU(3, 2, input_size=2), ["_l0", "_l1"]),
+        (lambda rnn: rnn.LSTM(3, input_size=2, projection_size=2, bidirectional=True), ["_l0", "_l0_reverse"]),
+    ],
+)
+def test_the_manuals_recipe_gives_pytorchs_names_for_recurrent_layers(make, endings, tmp_path):
+    recipe = next(one for one in blocks_of(ROOT / "docs" / "pytorch.md") if "def torch_name" in one.text)
+    exec(recipe.text, defined := {})
+    net = mx.gluon.Block()
+    net.memory = make(mx.gluon.rnn)
+    net.initialize()
+    net.save_parameters(path := str(tmp_path / "net.safetensors"))
+    stems = ["weight_ih", "weight_hh", "bias_ih", "bias_hh"] + ["weight_hr"] * isinstance(net.memory, mx.gluon.rnn.LSTM)
+    wanted = {f"memory.{stem}{ending}" for stem in stems for ending in endings}
+    assert set(map(defined["torch_name"], mx.nd.load(path))) == wanted
