@@ -147,7 +147,7 @@ def test_shape_inference_and_verbose(path, capsys):
         ({"params": 3}, "params must be"),
         ({"params": "nowhere.params"}, "nowhere.params"),
         ({"sym": 3}, "sym must be"),
-        ({"sym": mx.sym.squeeze(DATA, name="s"), "dynamic": True}, r"squeeze \(node 's'\).*free extent data_axis0"),
+        ({"sym": mx.sym.squeeze(DATA, name="s"), "dynamic": True}, r"squeeze \(node 's'\).*free extent \(data_axis0\)"),
     ],
 )
 def test_bad_arguments(arguments, message, path):

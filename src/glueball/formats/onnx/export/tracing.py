@@ -31,7 +31,7 @@ def refusal(origin: Origin | None, cause: Exception) -> MXNetError:
     """The error that names the operator which cannot be exported, its node and the reason."""
     reason = str(cause)
     if isinstance(cause, UnknownExtent):
-        reason = f"it needs the value of the free extent {cause}; give that axis a fixed size"
+        reason = f"it needs the value of a free extent ({cause}); give that axis a fixed size"
     title = f"{origin.operator} (node {origin.name!r})" if origin else "the graph"
     return MXNetError(f"{title} cannot be exported to ONNX: {reason}")
 
