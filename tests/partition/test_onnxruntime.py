@@ -100,3 +100,13 @@ def test_what_would_be_slower_or_round_otherwise_stays():
     net = mx.sym.linalg.syevd(image.astype("float32").sum(axis=2), name="values")
     result = net.optimize_for("onnxruntime", shape_dict={"image": (6, 6, 3)}, type_dict={"image": "uint8"})
     assert [node["op"] for node in nodes_of(result)] == ["_image_resize", "_delegated", "_linalg_syevd"]
+
+
+@pytest.mark.filterwarnings("error")
+def test_names_that_match_nothing_get_a_warning():
+    graph, shapes = S.exp(S.var("x"), name="grow"), {"x": (2,)}
+    assert operators_of(graph.optimize_for("onnxruntime", shape_dict=shapes, excluded=["grow", "Pooling"])) == ["exp"]
+    with pytest.warns(UserWarning, match=r"excluded has no effect for \['Exp'\]"):
+        graph.optimize_for("onnxruntime", shape_dict=shapes, excluded=["Exp"])
+    with pytest.warns(UserWarning, match=r"type_dict has no effect for \['y'\]"):
+        graph.optimize_for("onnxruntime", shape_dict=shapes, type_dict={"y": "float64"})

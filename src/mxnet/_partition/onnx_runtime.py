@@ -1,5 +1,6 @@
 """The `"onnxruntime"` partitioner: ONNX Runtime predicts with the subgraphs that it has kernels for."""
 
+import warnings
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 
@@ -11,6 +12,7 @@ from glueball.core.tensor import Type, placeholder
 from glueball.formats.onnx.library import load_onnx, load_onnx_runtime
 from glueball.graph.node import Entry, Node
 from glueball.ops.context import Mode, Trace
+from glueball.ops.record import OPERATORS
 from glueball.runtime.state import state
 from mxnet._partition.views import NodeView
 from mxnet.base import MXNetError
@@ -38,6 +40,11 @@ class OnnxRuntime:
         available = load_onnx_runtime().get_available_providers()
         if missing := [name for name in self._providers if name not in available]:
             raise MXNetError(f"this ONNX Runtime has no provider {missing[0]!r}; it has {', '.join(available)}")
+
+    def warn_of_strays(self, node_names: set[str]) -> None:
+        if strays := sorted(map(str, self._excluded - node_names - OPERATORS.keys())):
+            cause = "no operator or node has such a name"
+            warnings.warn(f"'onnxruntime': excluded has no effect for {strays}: {cause}", stacklevel=2)
 
     def supports(self, view: NodeView) -> bool:
         node, types = view._node, []

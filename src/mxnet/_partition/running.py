@@ -15,6 +15,7 @@ from glueball.runtime.state import state
 from mxnet import autograd
 from mxnet._partition import delegated  # noqa: F401 (registers its operator)
 from mxnet._partition.editing import EditedGraph
+from mxnet._partition.onnx_runtime import OnnxRuntime
 from mxnet._partition.registry import Request
 from mxnet._partition.views import Known, NodeView, Types, symbol_of
 from mxnet.base import MXNetError
@@ -81,6 +82,8 @@ def run_partitioner(heads: Sequence[Entry], request: Request, known: Known, type
         operator, attrs = find_operator("_delegated"), {"backend": request.name, "options": request.saved_options()}
     chosen = {node for node in _offered(heads, known) if partitioner.supports(NodeView(node, types))}
     names = {node.name for node in post_order(heads)}
+    if isinstance(partitioner, OnnxRuntime):
+        partitioner.warn_of_strays(names)
     numbers = itertools.count()
 
     def wrap(part: Part) -> Node | None:

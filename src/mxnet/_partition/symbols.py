@@ -1,6 +1,7 @@
 """Back ends as symbols and executors use them."""
 
 import os
+import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -44,6 +45,9 @@ def optimize_symbol(
         raise ValueError(f"stype_dict must hold {', '.join(STORAGE_CODES)}, not {wrong[0]!r}")
     known = Known(dict(shapes), {name: as_dtype(dtype) for name, dtype in dtypes.items()}, dict(stypes))
     names = {node.name for node in variables(heads)}
+    for argument, mapping in zip(("shape_dict", "type_dict", "stype_dict"), described):
+        if strays := [name for name in mapping if name not in names]:
+            warnings.warn(f"{argument} has no effect for {strays}: the symbol has no such variable", stacklevel=3)
     given = {name: x for name, x in (_checked(args, "args") | _checked(aux, "aux")).items() if name in names}
     result = optimize(heads, request, given, known, not skip_infer)
     states = {node.name for node in auxiliary_states(post_order(result.heads))}
