@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import os
+import sys
 import threading
 from collections.abc import Callable
 from typing import Any
@@ -28,6 +29,7 @@ class Gpu:
     def __init__(self, index: int) -> None:
         self.index = index
         self._lock, self._outer = threading.RLock(), list[int]()
+        self.frees = 0  # a graph is good only until the next: its nodes may name an allocation, not just an address
         with self:
             major, minor = (runtime.deviceGetAttribute(part, index) for part in COMPUTE_CAPABILITY)
             self.architecture: int = 10 * major + minor
@@ -66,6 +68,11 @@ class Gpu:
         with self:
             return runtime.memGetInfo()
 
+    def free(self, address: int) -> None:
+        with self:
+            self.frees += 1
+            runtime.free(address)
+
     def upload(self, address: int, values: np.ndarray) -> None:
         """`values` is C-contiguous, and may be changed as soon as this returns."""
         with self:
@@ -97,8 +104,8 @@ class Gpu:
 
     def captured(self, enqueue: Callable[[int], None]) -> "CudaGraph":
         """What `enqueue(stream)` would start, as a graph. The default stream itself cannot be captured."""
-        runtime.streamBeginCapture(self._capturing, runtime.streamCaptureModeRelaxed)
-        try:
+        try:  # from here, since Ctrl-C strikes as a call returns, and an open capture would spoil all later ones
+            runtime.streamBeginCapture(self._capturing, runtime.streamCaptureModeRelaxed)
             enqueue(self._capturing)
         finally:
             graph = runtime.streamEndCapture(self._capturing)
@@ -128,7 +135,7 @@ class CudaGraph:
     def launch(self) -> None:
         runtime.graphLaunch(self._handle, DEFAULT_STREAM)
 
-    def __del__(self) -> None:
-        with contextlib.suppress(Exception):  # at exit, CUDA or this module may be gone already
-            if os.getpid() == self._process:
+    def __del__(self, is_exiting: Callable[[], bool] = sys.is_finalizing) -> None:
+        if not is_exiting() and os.getpid() == self._process:  # at exit, CUDA or this module may be gone already
+            with contextlib.suppress(*CUDA_ERRORS):
                 runtime.graphExecDestroy(self._handle)

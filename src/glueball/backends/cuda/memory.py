@@ -74,7 +74,7 @@ class Pool:
         with self._gpu:
             for home in list(self._idle.values()):
                 while home:
-                    runtime.free(home.pop())
+                    self._gpu.free(home.pop())
             cupy.get_default_memory_pool().free_all_blocks()  # what sorting and cuSOLVER left
 
 

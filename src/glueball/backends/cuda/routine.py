@@ -30,6 +30,7 @@ class _Replayed:
     def __init__(self, gpu: Gpu, commands: Sequence[Command]) -> None:
         self._gpu, self._commands = gpu, commands
         self._graphs: dict[tuple[int, ...], CudaGraph | None] = {}
+        self._frees = gpu.frees
         self._is_long = len(commands) >= FEWEST_CAPTURED or any(isinstance(command, Loop) for command in commands)
 
     def _enqueue(self, addresses: Sequence[int], stream: int) -> None:
@@ -49,6 +50,8 @@ class _Replayed:
             if not self._is_long:
                 self._enqueue(addresses, DEFAULT_STREAM)
                 return
+            if self._frees != self._gpu.frees:
+                self._graphs, self._frees = {}, self._gpu.frees
             key, graphs = tuple(addresses), self._graphs
             graph = graphs[key] = (graphs.pop(key) or self._captured(addresses)) if key in graphs else None
             if graph is None:

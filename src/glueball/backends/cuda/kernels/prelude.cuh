@@ -16,6 +16,11 @@ struct float16 { uint16 bits; };  // only ever moved and converted
 #define MOST_THREADS 512
 #define INFINITE __int_as_float(0x7f800000)
 
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ < 700  // CUDA 12 still serves GPUs that know no such parameters
+#undef __grid_constant__
+#define __grid_constant__
+#endif
+
 #ifdef __CUDACC_RTC__
 INLINE float32 widened(float16 x) { float32 y; asm("cvt.f32.f16 %0, %1;" : "=f"(y) : "h"(x.bits)); return y; }
 INLINE float16 halved(float32 x) { float16 y; asm("cvt.rn.f16.f32 %0, %1;" : "=h"(y.bits) : "f"(x)); return y; }
@@ -75,7 +80,17 @@ struct maximum { template <class T> INLINE T operator()(T a, T b) const { return
 struct minimum { template <class T> INLINE T operator()(T a, T b) const { return a < b || a != a ? a : b; } };
 
 INLINE void add_at(float32* address, float32 value) { atomicAdd(address, value); }
-INLINE void add_at(float64* address, float64 value) { atomicAdd(address, value); }
+INLINE void add_at(float64* address, float64 value) {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ < 600  // which has no atomic sum of doubles
+  uint64 *bits = (uint64*)address, seen = *bits, expected;
+  do {
+    expected = seen;
+    seen = atomicCAS(bits, expected, uint64(__double_as_longlong(__longlong_as_double(expected) + value)));
+  } while (seen != expected);
+#else
+  atomicAdd(address, value);
+#endif
+}
 template <class T> INLINE void add_at(T* address, T value) {
   if constexpr (sizeof(T) == 8) {
     atomicAdd((uint64*)address, uint64(value));

@@ -1,11 +1,11 @@
 """cuDNN 9's graph interface, in which everything is a descriptor with numbered attributes."""
 
-import contextlib
 import ctypes
 import enum
 import functools
+import sys
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from ctypes import c_int, c_int64, c_void_p
 from typing import Any
 
@@ -136,6 +136,6 @@ class Descriptor:
         blanks = [Descriptor(kind) for _ in range(most)]
         return blanks[: self._fill(name, Type.BACKEND_DESCRIPTOR, _elements(Type.BACKEND_DESCRIPTOR, blanks))]
 
-    def __del__(self) -> None:
-        with contextlib.suppress(Exception):  # at exit, the library may be gone already
+    def __del__(self, is_exiting: Callable[[], bool] = sys.is_finalizing) -> None:
+        if not is_exiting():  # then the library may be gone already
             self._library.cudnnBackendDestroyDescriptor(self.handle)
