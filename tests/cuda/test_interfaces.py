@@ -14,6 +14,7 @@ import pytest
 
 from glueball.backends import cuda
 from glueball.backends.cuda import gpu
+from glueball.backends.cuda.kernels.nvrtc import compile_source
 from glueball.backends.cuda.libraries import cublas, cudnn, cudnn_api
 from glueball.core import primitives as p
 from glueball.core.tensor import placeholder
@@ -101,3 +102,10 @@ def test_cudnn_itself_accepts_our_descriptions(rank, dtype):
         with pytest.raises(cudnn_api.CudnnError):
             cudnn.operation(problem._replace(shapes=(*problem.shapes[:2], (3, *problem.shapes[2][1:]))))
     assert cudnn._pack((256, 512, 768, 1024)).handle
+
+
+def test_the_prelude_compiles_for_the_oldest_gpu_that_nvrtc_knows():
+    """CUDA 12 reaches back to sm_50, which has neither constant parameters nor atomic sums of doubles."""
+    source = 'extern "C" __global__ void kernel(const __grid_constant__ Word word) { add_at(word.address, 1.0); }'
+    oldest = min(cupy.cuda.nvrtc.getSupportedArchs())
+    assert compile_source("struct Word { float64* address; };" + source, oldest).startswith(b"\x7fELF")

@@ -84,7 +84,7 @@ def test_more_elements_than_32_bits_count():
     assert x.T.max(axis=1)[-2:].asnumpy().tolist() == [1, 7]
 
 
-@pytest.mark.parametrize("with_cudnn", [pytest.param("1", marks=pytest.mark.hardware), "0"])
+@pytest.mark.parametrize("with_cudnn", ["1", "0"])
 @pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
 @pytest.mark.parametrize(
     ("data", "options"),

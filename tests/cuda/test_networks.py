@@ -9,7 +9,6 @@ import pytest
 
 import glueball
 import mxnet as mx
-from glueball.backends.cuda.libraries import cudnn
 from mxnet import gluon, nd
 from mxnet.gluon import nn
 from support.blocks import Formula
@@ -151,6 +150,16 @@ def test_explain_and_the_profiler_see_the_steps(tmp_path):
     assert "Convolution" in mx.profiler.dumps(reset=True)
 
 
+def test_graphs_are_captured_anew_after_the_cache_is_emptied():
+    block, x = Formula(lambda F, x: F.dot(F.softmax(F.dot(x, x)), x) + 1), nd.array(normal(8, 8), GPU)
+    block.hybridize()
+    expected = block(x).asnumpy()
+    for _ in range(2):
+        for _ in range(4):
+            np.testing.assert_array_equal(block(x).asnumpy(), expected)
+        GPU.empty_cache()
+
+
 @pytest.mark.simulated
 def test_a_steady_training_step_is_replayed_and_updates_in_few_launches(simulator):
     with GPU:
@@ -197,10 +206,8 @@ def test_two_gpus_train_as_one():
 @pytest.mark.simulated
 @pytest.mark.parametrize("name", USUAL)
 def test_the_benchmarks_kernels_compile(name, simulator, monkeypatch):
-    """At full size, and with the kernels that surround cuDNN's calls. Nothing runs."""
+    """At full size. Nothing runs."""
     monkeypatch.setattr(simulator, "is_dry", True)
-    monkeypatch.setattr(cudnn, "accepts", lambda *_: True)
-    monkeypatch.setattr(cudnn, "convolution_command", lambda *_: (lambda addresses, stream: None, 0))
     with GPU:
         step = workloads.build(name)
         launches = simulator.launches

@@ -13,10 +13,6 @@ def cupy_at_any_size(monkeypatch):
     monkeypatch.setattr(plain, "FEWEST_ELEMENTS", 1)
 
 
-def usual_dtype(record):
-    return "float32" if "float32" in record.dtypes else record.dtypes[0]
-
-
 @each()
 def test_values(record):
     def compute(dtype):
@@ -29,5 +25,5 @@ def test_values(record):
 
 @each(lambda record: (record.order or record.gradient) and varying(record))
 def test_gradients(record):
-    dtype = usual_dtype(record)
+    dtype = record.usual_dtype
     check(lambda: derivatives(record, draw(record, dtype), 1)[1], dtype)

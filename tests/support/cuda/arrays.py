@@ -74,10 +74,10 @@ class Array(np.lib.mixins.NDArrayOperatorsMixin):
 
 class _Allocation:
     def __init__(self, simulator, address):
-        self._blocks, self._address = simulator.blocks, address
+        self._simulator, self._address = simulator, address
 
     def __del__(self):
-        del self._blocks[self._address]
+        self._simulator.forget(self._address)
 
 
 def _unwrapped(value):

@@ -4,10 +4,17 @@
 #define __grid_constant__
 #define __forceinline__ inline
 #define __launch_bounds__(threads)
-#define __shared__ static
+#define __shared__ extern
+#define UNWATCHED __attribute__((no_sanitize("thread")))
 
 struct Extents { unsigned x, y; };
-extern Extents threadIdx, blockIdx, blockDim;
+struct Position { Extents thread, block, extents; };
+extern Position position_in_grid;
+#define threadIdx position_in_grid.thread
+#define blockIdx position_in_grid.block
+#define blockDim position_in_grid.extents
+
+extern "C" void __tsan_read_range(void* address, long size);
 void __syncthreads();
 unsigned long long exchanged(unsigned long long bits, int distance);
 double erfinv(double y);
@@ -20,9 +27,20 @@ template <class T> T __shfl_xor_sync(unsigned, T value, int distance) {
   return value;
 }
 
-// One thread runs at a time, so these are atomic as they stand.
-template <class T> T atomicAdd(T* address, T value) { T old = *address; *address += value; return old; }
-template <class T> T atomicCAS(T* address, T expected, T value) { T old = *address; if (old == expected) *address = value; return old; }
+// One thread runs at a time, so these are atomic as they stand. Like reads, they race only with plain writes.
+template <class T> UNWATCHED T atomicAdd(T* address, T value) {
+  __tsan_read_range(address, sizeof(T));
+  T old = *address;
+  *address += value;
+  return old;
+}
+
+template <class T> UNWATCHED T atomicCAS(T* address, T expected, T value) {
+  __tsan_read_range(address, sizeof(T));
+  T old = *address;
+  if (old == expected) *address = value;
+  return old;
+}
 
 inline unsigned __umulhi(unsigned a, unsigned b) { return (unsigned long long)a * b >> 32; }
 inline float __int_as_float(int bits) { return __builtin_bit_cast(float, bits); }
@@ -37,5 +55,5 @@ FUNCTION(pow)
 template <class Parameter> Parameter parameter_of(void (*)(Parameter));
 #define ENTRY \
   typedef decltype(parameter_of(kernel)) Parameter; \
-  extern "C" void entry(const Parameter* parameter) { kernel(*parameter); } \
+  extern "C" UNWATCHED void entry(const Parameter* parameter) { kernel(*parameter); } \
   extern "C" int parameter_bytes() { return sizeof(Parameter); }

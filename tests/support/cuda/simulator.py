@@ -1,5 +1,6 @@
 """Two GPUs on the host, below CuPy's bindings. NVRTC really compiles each kernel, and g++'s build of it runs."""
 
+import collections
 import ctypes
 import inspect
 import itertools
@@ -16,8 +17,9 @@ from glueball import backends
 from glueball.backends.cuda import array, memory, plain
 from glueball.backends.cuda.kernels import nvrtc
 from glueball.backends.cuda.kernels.nvrtc import compile_source
-from glueball.backends.cuda.libraries import cublas
+from glueball.backends.cuda.libraries import cublas, cudnn_api
 from support.cuda import arrays, nccl
+from support.cuda.cudnn import Cudnn
 
 HERE = Path(__file__).parent
 ARCHITECTURES = (80, 90)
@@ -25,6 +27,7 @@ MEMORY = 16 << 30
 POISON, GUARD = 0xFF, 256  # fresh memory reads as NaN, and so does what lies around a block
 # A vector that is not aligned stops the process, as it would stop a GPU.
 CXX = "g++ -std=c++17 -shared -fPIC -ffp-contract=off -fwrapv -fsanitize=alignment -fsanitize-undefined-trap-on-error"
+WATCHED = "-fsanitize=thread --param=tsan-distinguish-volatile=1 --param=tsan-instrument-func-entry-exit=0"
 
 
 class Simulator:
@@ -35,16 +38,19 @@ class Simulator:
         self.blocks, self.sources, self.objects = {}, {}, {}
         self.uncompiled = []
         self.thread, self.recording = threading.local(), None
-        self.launches = self.replays = 0
-        self.threads = self.built((HERE / "threads.cpp").read_text(), "-O2", mode=ctypes.RTLD_GLOBAL)
-        self.threads.run_grid.argtypes = [ctypes.c_void_p, ctypes.c_char_p, *[ctypes.c_uint] * 3, ctypes.c_bool]
-        self.threads.run_grid.restype = ctypes.c_bool
+        self.launches = self.replays = self.clock = 0
+        self.frees = collections.Counter()
+        self.threads = self.built((HERE / "threads.cpp").read_text(), "-O2", f"-I{HERE}", mode=ctypes.RTLD_GLOBAL)
+        self.threads.run_grid.argtypes = [ctypes.c_void_p, ctypes.c_char_p, *[ctypes.c_uint] * 4, ctypes.c_bool]
+        self.threads.run_grid.restype = ctypes.c_char_p
+        self.threads.allocated.argtypes = [ctypes.c_size_t, ctypes.c_size_t, ctypes.c_int]
+        self.threads.freed.argtypes = [ctypes.c_size_t]
 
     def built(self, source, *flags, mode=ctypes.RTLD_LOCAL):
         path = self.folder / f"{next(self.numbers)}.so"
         done = subprocess.run([*CXX.split(), *flags, "-o", path, "-xc++", "-"], input=source, text=True, stderr=-1)
         assert not done.returncode, done.stderr
-        return ctypes.CDLL(str(path), mode)
+        return ctypes.PyDLL(str(path), mode)  # which keeps the GIL, so no other thread allocates during a kernel
 
     def install(self, patch):
         for name, method in inspect.getmembers(self, inspect.ismethod):
@@ -65,7 +71,8 @@ class Simulator:
             patch.setattr(module, "cupy", arrays.Module())
         nccl.install(self, patch)
         patch.setattr(memory.cupy, "get_default_memory_pool", lambda: SimpleNamespace(free_all_blocks=lambda: None))
-        patch.setenv("GLUEBALL_CUDNN", "0")
+        self.cudnn = Cudnn(self, cudnn_api.library())
+        patch.setattr(cudnn_api, "library", lambda: self.cudnn)
 
     def put_aside(self, source, architecture):
         self.uncompiled.append(source)
@@ -132,10 +139,17 @@ class Simulator:
             raw.fill(POISON)
         address = (raw.ctypes.data + GUARD) // GUARD * GUARD
         self.blocks[address] = raw, self.device
+        self.threads.allocated(address, size, self.device)
         return address
 
     def free(self, ptr):
-        del self.blocks[ptr]
+        assert self.recording is None, "freeing waits for the device, which ends a capture"
+        self.frees[self.device] += 1
+        self.forget(ptr)
+
+    def forget(self, address):
+        self.threads.freed(address)
+        del self.blocks[address]
 
     def memcpy(self, dst, src, size, kind):
         for address, host_kind in ((dst, runtime.memcpyDeviceToHost), (src, runtime.memcpyHostToDevice)):
@@ -162,6 +176,7 @@ class Simulator:
         assert self.recording is None
 
     def streamBeginCapture(self, stream, mode):
+        assert self.recording is None, "an earlier capture was left open"
         self.recording = []
 
     def streamEndCapture(self, stream):
@@ -169,7 +184,7 @@ class Simulator:
         return graph
 
     def graphInstantiate(self, graph):
-        return self.kept(self.objects[graph])
+        return self.kept((self.objects[graph], self.device, self.frees[self.device]))
 
     def graphDestroy(self, graph):
         del self.objects[graph]
@@ -179,8 +194,25 @@ class Simulator:
 
     def graphLaunch(self, graphExec, stream):
         self.replays += 1
-        for work in self.objects[graphExec]:
+        recording, device, frees = self.objects[graphExec]
+        assert (device, frees) == (self.device, self.frees[self.device]), "its memory may have been freed"
+        for work in recording:
             self.enqueue(stream, work)
+
+    def eventCreate(self):
+        return self.kept(None)
+
+    def eventRecord(self, event, stream):
+        self.objects[event] = self.clock
+
+    def eventSynchronize(self, event):
+        assert self.recording is None
+
+    def eventElapsedTime(self, start, end):
+        return self.objects[end] - self.objects[start]
+
+    def eventDestroy(self, event):
+        del self.objects[event]
 
     def moduleLoadData(self, image):
         return self.kept((image.decode(), self.device))
@@ -191,7 +223,7 @@ class Simulator:
     def host_build(self, source):
         if source not in self.sources:
             whole = (HERE / "shim.h").read_text() + nvrtc.PRELUDE + source + "\nENTRY\n"
-            self.sources[source] = self.built(whole, "-nostdlib", "-Wl,-Bsymbolic")
+            self.sources[source] = self.built(whole, *WATCHED.split(), "-nostdlib", "-Wl,-Bsymbolic")
         return self.sources[source]
 
     def launchKernel(
@@ -210,7 +242,8 @@ class Simulator:
 
         def run():
             grid = (grid_dim_x, block_dim_x, block_dim_y)
-            assert self.threads.run_grid(library.entry, parameter, *grid, "across_" in source), "a barrier was left"
+            fault = self.threads.run_grid(library.entry, parameter, device, *grid, "__shared__" in source)
+            assert not fault, f"{fault.decode()}:\n{source}"
 
         self.enqueue(stream, run)
 
