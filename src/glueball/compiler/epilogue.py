@@ -11,7 +11,6 @@ from glueball.core.primitives import elementwise as e
 from glueball.core.primitives.convolution import CONVOLUTION, CONVOLUTION_DATA_GRADIENT
 from glueball.core.primitives.leaves import value_of
 from glueball.core.primitives.matmul import MATMUL
-from glueball.core.primitives.movement import TRANSPOSE
 from glueball.core.tensor import Origin, Primitive, Tensor
 
 
@@ -118,22 +117,3 @@ def _extend(call: _Call, primitive: Primitive, other: Tensor, other_is_fixed: bo
     trailing = {CONVOLUTION: call.weight.ndim - 1, CONVOLUTION_DATA_GRADIENT: call.weight.ndim - 2, MATMUL: 0}
     by_filter = p.reshape(vector, (-1, *[1] * trailing[call.base.primitive]))
     return call._replace(weight=call.weight * by_filter, bias=None if call.bias is None else call.bias * vector)
-
-
-def transpose_products(graph: Graph) -> Graph:
-    """(AB)ᵀ as BᵀAᵀ. The operands' transposes are only strides, while the result's would be a copy."""
-
-    def rule(node: Tensor, inputs: list[Tensor]) -> Tensor | None:
-        if node.primitive is not TRANSPOSE or inputs[0].primitive is not MATMUL:
-            return None
-        a, b = inputs[0].inputs
-        swaps_last_two = node.params["axes"] == (*range(node.ndim - 2), node.ndim - 1, node.ndim - 2)
-        if not swaps_last_two or a.ndim != b.ndim or len(graph.readers[node.inputs[0]]) > 1:
-            return None
-        return p.matmul(_transposed(b), _transposed(a))
-
-    return graph.rewrite(rule)
-
-
-def _transposed(x: Tensor) -> Tensor:
-    return p.swap_axes(x, -1, -2)

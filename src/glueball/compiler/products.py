@@ -104,3 +104,22 @@ def unmerge_batches(graph: Graph) -> Graph:
 
     has_batches = any(node.primitive is MATMUL and node.ndim == 3 for node in graph.nodes)
     return graph.rewrite(rule) if has_batches else graph
+
+
+def transpose_products(graph: Graph) -> Graph:
+    """(AB)ᵀ as BᵀAᵀ. The operands' transposes are only strides, while the result's would be a copy."""
+
+    def rule(node: Tensor, inputs: list[Tensor]) -> Tensor | None:
+        if node.primitive is not TRANSPOSE or inputs[0].primitive is not MATMUL:
+            return None
+        a, b = inputs[0].inputs
+        swaps_last_two = node.params["axes"] == (*range(node.ndim - 2), node.ndim - 1, node.ndim - 2)
+        if not swaps_last_two or a.ndim != b.ndim or len(graph.readers[node.inputs[0]]) > 1:
+            return None
+        return p.matmul(_transposed(b), _transposed(a))
+
+    return graph.rewrite(rule)
+
+
+def _transposed(x: Tensor) -> Tensor:
+    return p.swap_axes(x, -1, -2)

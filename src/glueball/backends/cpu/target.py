@@ -8,13 +8,18 @@ from glueball.backends.cpu.routines.integers import assign_byte_products
 from glueball.backends.cpu.routines.selection import assign_routines, has_routine
 from glueball.backends.cpu.threads import threads
 from glueball.backends.cpu.tiling import CacheTiling
-from glueball.compiler.epilogue import attach_epilogues, transpose_products
+from glueball.compiler.epilogue import attach_epilogues
 from glueball.compiler.invariants import prepare_loops
 from glueball.compiler.layout import COPY
 from glueball.compiler.motion import drop_empty
 from glueball.compiler.plan import LibraryLaunch
 from glueball.compiler.precision import widen_products
-from glueball.compiler.products import exchange_large_kernels, reduce_vector_products, unmerge_batches
+from glueball.compiler.products import (
+    exchange_large_kernels,
+    reduce_vector_products,
+    transpose_products,
+    unmerge_batches,
+)
 from glueball.compiler.split import fixed_tensors
 from glueball.compiler.strides import Order, Strides
 from glueball.compiler.subsampling import skip_unread_places

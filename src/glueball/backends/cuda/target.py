@@ -10,9 +10,9 @@ from glueball.backends.cuda.kernels.arithmetic import rules_for
 from glueball.backends.cuda.kernels.tiling import GRID_TILING
 from glueball.backends.cuda.libraries import cublas, cudnn
 from glueball.backends.cuda.settings import current_settings
-from glueball.compiler.epilogue import transpose_products
 from glueball.compiler.layout import COPY
 from glueball.compiler.motion import drop_empty
+from glueball.compiler.products import transpose_products
 from glueball.compiler.simplify import simplify
 from glueball.compiler.split import fixed_tensors
 from glueball.compiler.strides import Order, Strides, channels_last, dense_strides, row_major
