@@ -91,6 +91,16 @@ def test_composed_samplers_follow_their_laws():
         assert stats.kstest(draws.asnumpy(), law.cdf).pvalue > 1e-4
 
 
+def test_beta_with_parameters_so_small_that_its_gammas_underflow():
+    draws = mx.np.random.beta(1e-4, mx.np.full(4000, 3e-4)).asnumpy()
+    assert draws.mean() == pytest.approx(0.25, abs=0.03)
+
+
+def test_a_sampler_with_arrays_as_parameters_draws_where_it_is_told_to():
+    low, high = mx.nd.zeros(2), mx.nd.ones(2)
+    assert mx.nd.random.uniform(low, high, 3, ctx=mx.cpu(1)).context == mx.cpu(1)
+
+
 def test_choice_and_shuffle_move_whole_rows():
     rows = mx.np.array(np.arange(20).reshape(10, 2))
     ordered = rows.asnumpy().tolist()

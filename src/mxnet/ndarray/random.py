@@ -16,6 +16,8 @@ def _draw(
     if out is not None:
         shape = out.shape[inputs[0].ndim if inputs else 0 :] if shape is None else shape
         dtype, ctx = out.dtype if dtype is None else dtype, ctx or out.context
+    if inputs and ctx is not None:
+        inputs = [x.as_in_context(ctx) for x in inputs]
     if not inputs:
         shape, kwargs = 1 if shape is None else shape, {"ctx": ctx, **kwargs}
     return apply(operator, NDArray, *inputs, shape=shape, dtype=dtype, out=out, **attributes, **kwargs)

@@ -108,7 +108,10 @@ def beta(a: Any, b: Any, size: Any = None, dtype: Any = None, ctx: Any = None) -
     a, b = _as_parameter(a), _as_parameter(b)
     # A scale of ones, shaped like the other parameter, gives each element of the result draws of its own.
     first, second = (gamma(one, other * 0 + 1, size, "float64", ctx) for one, other in ((a, b), (b, a)))
-    return (first / (first + second)).astype(or_default(dtype) or "float32")
+    # With tiny parameters both may underflow. One then dwarfs the other: the first, with probability a / (a + b).
+    total = first + second
+    is_first, is_lost = uniform((total * 0).astype("float32"), 1.0) * (a + b) < a, (total == 0).astype("float64")
+    return ((first + is_lost * is_first.astype("float64")) / (total + is_lost)).astype(or_default(dtype) or "float32")
 
 
 def chisquare(df: Any, size: Any = None, dtype: Any = None, ctx: Any = None) -> Operand:
