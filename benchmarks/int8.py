@@ -5,6 +5,7 @@ python benchmarks/int8.py accuracy MNIST_FOLDER
 """
 
 import argparse
+import re
 import runpy
 import statistics
 import time
@@ -14,16 +15,25 @@ from typing import Any
 import numpy as np
 
 import mxnet as mx
+from glueball.backends.cpu.llvm import jit
 from mxnet.contrib.quantization import quantize_net
 
 CALIBRATION_EXAMPLES = 500
 
 
-def speed(model: str, batches: list[int], rounds: int) -> None:
+def keep_to_avx2() -> None:
+    """Hide the newer instructions from the code generators, before anything is compiled."""
+    kept = [one for one in jit.host_processor()[1].split(",") if not re.search("avx512|avx10|evex|vnni", one)]
+    jit.host_processor = lambda: ("x86-64-v3", ",".join(kept))
+
+
+def speed(model: str, batches: list[int], rounds: int, avx2: bool) -> None:
     """The two take turns, so that both meet the same neighbours on the machine.
 
     If clearly fewer cores were busy than there are threads, other processes had them, and the ratio means little.
     """
+    if avx2:
+        keep_to_avx2()
     net = mx.gluon.model_zoo.vision.get_model(model)
     net.initialize(mx.init.Xavier())
     sample = mx.nd.random.normal(shape=(1, 3, 224, 224))
@@ -69,8 +79,9 @@ def main() -> None:
     timing, scoring = commands.add_parser("speed"), commands.add_parser("accuracy")
     timing.set_defaults(run=speed)
     timing.add_argument("--model", default="resnet50_v1")
-    timing.add_argument("--batches", type=int, nargs="+", default=[1, 8])
+    timing.add_argument("--batches", type=int, nargs="+", default=[1, 4, 8])
     timing.add_argument("--rounds", type=int, default=9)
+    timing.add_argument("--avx2", action="store_true", help="use neither AVX-512 nor VNNI, in both dtypes")
     scoring.set_defaults(run=accuracy)
     scoring.add_argument("folder", type=Path)
     scoring.add_argument("--epochs", type=int, default=6)
