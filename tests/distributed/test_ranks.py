@@ -152,6 +152,10 @@ def namespaces():
             ip("-n", name, "address", "add", f"192.0.2.{at + 1}/24", "dev", "wire")
             for link in ("lo", "wire"):
                 ip("-n", name, "link", "set", link, "up")
+        for _ in range(100):  # the kernel reports a link as running up to a second later, and UCX takes no other
+            if all("state UP" in ip("-n", name, "link", "show", "wire") for name in names):
+                break
+            time.sleep(0.1)
         yield names
     finally:
         for name in made:

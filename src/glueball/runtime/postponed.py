@@ -65,7 +65,8 @@ class Task:
 
 tasks: dict[Task, None] = {}  # in the order of their calls; callers look here first, which is quick
 has_promised = False  # until then, the tape needs no special care
-lock = threading.Condition(lasting_lock(Rank.FIRST_CALL))
+lock = lasting_lock(Rank.FIRST_CALL)
+_progress = threading.Condition(lock)  # never in a `with` statement: Ctrl-C could strike its `__exit__`
 _writer: dict[int, Task] = {}  # by the id of an array's owner, which the task keeps alive
 _read: set[int] = set()
 _running: list[Task] = []
@@ -156,7 +157,7 @@ def run_ready() -> None:
         raise
     finally:
         state.recording, state.mode = outer
-        lock.notify_all()
+        _progress.notify_all()
 
 
 def _abandon() -> None:
@@ -172,7 +173,7 @@ def require_ready(*arrays: Array) -> None:
         return bool(_running) or not (_writers_of(arrays) if arrays else tasks)
 
     with lock:
-        if lock.wait_for(is_ready, 0 if threading.current_thread() is threading.main_thread() else _PATIENCE):
+        if _progress.wait_for(is_ready, 0 if threading.current_thread() is threading.main_thread() else _PATIENCE):
             return
         first = next(task for task in tasks if task.missing)
         _abandon()
