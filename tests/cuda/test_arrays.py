@@ -7,8 +7,10 @@ import numpy as np
 import pytest
 
 import mxnet as mx
+from glueball.backends import backend_for
 from mxnet import nd
 from support.cuda.comparing import check, normal
+from support.interrupting import survives_interrupts
 
 GPU = mx.gpu()
 KEYS = [1, -1, (1, 2, 3), slice(1, 3), (slice(None), slice(None, None, -2)), (..., 1), (None, 0, slice(1, None)),
@@ -195,3 +197,12 @@ def test_a_users_kernels():
     ):
         with pytest.raises(mx.MXNetError, match=message):
             mistake()
+
+
+def test_ctrl_c_leaves_the_gpu_free_for_other_threads():
+    gpu = backend_for(mx.nd.zeros(1, mx.gpu())._spec.device).gpu
+
+    def check(_):
+        assert not gpu._lock._is_owned()
+
+    survives_interrupts(lambda: (None, gpu.synchronize), check, tries=100)

@@ -8,10 +8,11 @@ import pytest
 
 import mxnet as mx
 from glueball.backends.cpu.llvm import jit
+from glueball.core.interrupts import undisturbed
 from glueball.runtime.dispatch import clear_programs
 from mxnet import autograd, gluon
 from mxnet.gluon import nn
-from support.interrupting import survives_interrupts
+from support.interrupting import places_in, survives_interrupts
 from support.routes import forced_route
 
 DATA = np.linspace(-1, 1, 24, dtype="float32").reshape(4, 6)
@@ -151,6 +152,15 @@ def test_a_trainer_goes_on_and_predictions_follow_the_weights(contexts):
 
     with forced_route("always"):
         survives_interrupts(prepare, check, always=["touch_all", "_run_updaters"])
+
+
+def test_an_undisturbed_function_may_have_closures():
+    def outer(value):
+        return lambda: value
+
+    assert places_in(lambda: outer(1))[-1][0] is outer.__code__
+    undisturbed(outer)
+    assert outer.__code__ not in [place[0] for place in places_in(lambda: outer(1))]
 
 
 def test_a_module_can_be_fitted_again():

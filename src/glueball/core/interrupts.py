@@ -22,8 +22,8 @@ _BEGIN_UNDISTURBED = bytes([dis.opmap["RESUME"], 2])  # as after `yield from`, w
 def undisturbed(function: Function) -> Function:
     """Ctrl-C does not strike as `function` begins. It runs whole if it has no loop and calls only its own kind."""
     code = function.__code__
-    if code.co_code.startswith(_BEGIN):
-        function.__code__ = code.replace(co_code=_BEGIN_UNDISTURBED + code.co_code[len(_BEGIN) :])
+    # It is not always the first instruction: those that make cells for closures come before it.
+    function.__code__ = code.replace(co_code=code.co_code.replace(_BEGIN, _BEGIN_UNDISTURBED, 1))
     return function
 
 

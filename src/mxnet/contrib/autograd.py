@@ -4,6 +4,7 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from glueball.core.interrupts import undisturbed
 from mxnet import autograd, ndarray
 from mxnet.autograd import mark_variables
 
@@ -38,6 +39,7 @@ class TrainingStateScope:
         self._scope = autograd.record() if self._wanted else autograd.pause()
         self._scope.__enter__()
 
+    @undisturbed
     def __exit__(self, *error: Any) -> None:
         self._scope.__exit__(*error)
 

@@ -13,6 +13,7 @@ from cupy.cuda import driver, runtime
 
 from glueball.backends.cuda.status import Status
 from glueball.core.errors import MXNetError
+from glueball.core.interrupts import undisturbed
 
 DEFAULT_STREAM = 0
 COMPUTE_CAPABILITY = (75, 76)  # the attributes for its two digits, which CuPy does not name
@@ -47,11 +48,13 @@ class Gpu:
                 runtime.setDevice(self.index)
         except CUDA_ERRORS as error:
             raise MXNetError(f"gpu({self.index}) cannot be used (a forked process never can): {error}") from None
-        self._lock.acquire()
-        self._outer.append(current)
+        [_] = map(self._lock.acquire, [True])  # Ctrl-C could strike as a plain call returns, and leave the lock held
+        self._outer += [current]
 
+    @undisturbed
     def __exit__(self, _: Any, error: BaseException | None, __: Any) -> None:
-        outer = self._outer.pop()
+        outer = self._outer[-1]
+        del self._outer[-1]
         self._lock.release()
         if outer != self.index:
             runtime.setDevice(outer)
