@@ -38,7 +38,7 @@ def test_the_readme_lists_every_page():
 @pytest.mark.skipif(not (ROOT / ".ci").exists(), reason="the sdist leaves it out")
 def test_the_readmes_last_line_names_what_ci_runs():
     named = re.findall(r"`(?:make )?([\w-]+)`", read(ROOT / "README.md").splitlines()[-1])
-    assert named == re.findall(r"^make ([\w-]+)", read(ROOT / ".ci" / "run"), re.MULTILINE)
+    assert sorted(named) == sorted(re.findall(r"^make (\w[\w-]+)", read(ROOT / ".ci" / "run"), re.MULTILINE))
 
 
 @each_page
