@@ -134,7 +134,7 @@ def agreeing_workers(setup: Setup, workload: str, sides: Sequence[str], sizes: d
         with ThreadPoolExecutor(setup.threads) as pool:
             workers = dict(zip(order, pool.map(started, order)))
         if workers:
-            check_agreement([workers[name] for name in sides], "training" in program)
+            check_agreement([workers[name] for name in sides], "training" in program and workload not in DATA)
         yield {name: workers[name] for name in sides}
 
 
