@@ -70,9 +70,9 @@ bench: .venv/examples.installed $(REFERENCE) $(PEERS)
 
 bench-more: .venv/examples.installed $(REFERENCE)
 	$(BIN)/python benchmarks/compile_time.py
-	$(BIN)/python benchmarks/scaling.py
 	$(BIN)/python benchmarks/footprint.py --reference $(REFERENCE)
 	$(BIN)/python benchmarks/operators.py --reference $(REFERENCE)
+	$(BIN)/python benchmarks/scaling.py
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -1,4 +1,4 @@
-"""What ten times the graph, batch or data set costs in processor time and peak memory. Each size has its own process.
+"""What ten times the graph, batch or data set costs in processor time and peak memory: the least of three processes.
 
     python benchmarks/scaling.py [STORY ...]
 
@@ -16,7 +16,7 @@ from pathlib import Path
 
 from scaling_stories import STORIES
 
-FACTOR, WORST = 10, 20
+FACTOR, WORST, RUNS = 10, 20, 3
 # Less than these is noise: a ratio is taken against them instead.
 LEAST_SECONDS, LEAST_MEGABYTES = 0.01, 2
 
@@ -45,7 +45,10 @@ def costs(story, size):
 
 
 def measure_here(name, factor):
+    import mxnet as mx
+
     story, size = STORIES[name]
+    mx.nd.ones((1024, 1024)).softmax()  # loads LLVM, which a story may need only at its larger size
     costs(story, max(size // 10, 2))  # imports and kernels are paid for once, whatever the size
     print(json.dumps(costs(story, size * factor)))
 
@@ -56,13 +59,19 @@ def in_own_process(name, factor):
         return json.loads(subprocess.check_output(command, cwd=folder, env=os.environ | {"OMP_NUM_THREADS": "1"}))
 
 
+def least_costs(runs):
+    return {stage: [*map(min, zip(*(run[stage] for run in runs)))] for stage in runs[0]}
+
+
 def report(names):
     print("| Ten times the | Stage | 1× (s) | 10× (s) | Ratio | 1× (MB) | 10× (MB) | Ratio |")
     print("|---|---|--:|--:|--:|--:|--:|--:|")
     worst = 0
     for name in names:
         story, size = STORIES[name]
-        small, large = in_own_process(name, 1), in_own_process(name, FACTOR)
+        # The sizes alternate, so that a slow spell of the machine does not fall on one of them alone.
+        rounds = [(in_own_process(name, 1), in_own_process(name, FACTOR)) for _ in range(RUNS)]
+        small, large = map(least_costs, zip(*rounds))
         title = story.__doc__.format(f"{size:,}")
         for stage, (seconds, memory) in small.items():
             more_seconds, more_memory = large[stage]
