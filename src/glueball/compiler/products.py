@@ -7,6 +7,7 @@ from glueball.core.dtypes import float32
 from glueball.core.extents import size_of
 from glueball.core.graph import Graph
 from glueball.core.primitives.convolution import CONVOLUTION_DATA_GRADIENT, Ints, Window, convolution_data_gradient
+from glueball.core.primitives.linalg import transposed
 from glueball.core.primitives.matmul import MATMUL
 from glueball.core.primitives.movement import RESHAPE, TRANSPOSE
 from glueball.core.tensor import Tensor
@@ -116,10 +117,6 @@ def transpose_products(graph: Graph) -> Graph:
         swaps_last_two = node.params["axes"] == (*range(node.ndim - 2), node.ndim - 1, node.ndim - 2)
         if not swaps_last_two or a.ndim != b.ndim or len(graph.readers[node.inputs[0]]) > 1:
             return None
-        return p.matmul(_transposed(b), _transposed(a))
+        return p.matmul(transposed(b), transposed(a))
 
     return graph.rewrite(rule)
-
-
-def _transposed(x: Tensor) -> Tensor:
-    return p.swap_axes(x, -1, -2)
