@@ -153,7 +153,8 @@ def load(path: str, epoch: int | None = None, fed: Collection[str] = ()) -> Chec
         graph_file = path if path.endswith(".json") else path + _GRAPH_SUFFIX
         params_file = _params_file(graph_file, epoch)
         is_there = params_file or os.path.isfile(graph_file)
-        require(is_there or not os.path.isdir(path), f"{path} is a folder; name a model in it{_models_in(path)}")
+        if not is_there and os.path.isdir(path):
+            raise MXNetError(f"{path} is a folder; name a model in it{_models_in(path)}")
         require(is_there, f"{path}: there is no such file, and no checkpoint with this prefix")
     if os.path.isfile(graph_file):
         try:
